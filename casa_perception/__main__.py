@@ -1,0 +1,3 @@
+from casa_perception.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `casa` command, a file per verb."""

@@ -1,0 +1,41 @@
+"""The `casa` command. Each verb imports what it needs when it runs, so help is instant."""
+
+import logging
+import sys
+
+import typer
+
+from casa_perception.cli.benchmark import benchmark
+from casa_perception.cli.build_engine import build_engine
+from casa_perception.cli.calibrate import calibrate
+from casa_perception.cli.detect import detect
+from casa_perception.cli.evaluate import evaluate
+from casa_perception.cli.export import export
+from casa_perception.cli.replay import replay
+from casa_perception.cli.simulate import simulate
+from casa_perception.cli.train import train
+from casa_perception.errors import CasaError
+
+_TRAIN_EXTRA = {"torch", "torchvision", "timm", "safetensors", "onnxruntime"}
+
+app = typer.Typer(
+    help="Find pests and leaf spots, make models, and score spraying flights.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for verb in (detect, train, export, evaluate, simulate, replay, calibrate, benchmark, build_engine):
+    app.command()(verb)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    try:
+        app(prog_name="casa")
+    except (CasaError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except ModuleNotFoundError as error:
+        if error.name not in _TRAIN_EXTRA:
+            raise
+        sys.exit(f"error: this needs {error.name}. In the checkout, run: pip install '.[train]'")

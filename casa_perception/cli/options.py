@@ -1,0 +1,33 @@
+"""Options and output that several verbs share."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+Model = Annotated[str, typer.Option("--model", help="A shipped model's name, or an exported file.")]
+Backend = Annotated[
+    Literal["auto", "tensorrt", "openvino"],
+    typer.Option(help="auto is TensorRT where there is an NVIDIA GPU."),
+]
+Config = Annotated[
+    Path | None, typer.Option(help="The node's settings file. Default: the reference rig.")
+]
+JsonFile = Annotated[Path | None, typer.Option("--json", help="Write the result to this file.")]
+Bag = Annotated[Path, typer.Argument(help="A ROS 2 bag's folder, or one .mcap or .db3 file.")]
+Topics = Annotated[
+    list[str] | None,
+    typer.Option("--topic", help="A topic to use where the bag has several of a type. Repeatable."),
+]
+Protect = Annotated[
+    list[str] | None,
+    typer.Option(help="A class that vetoes spray, beside bees, wasps and earthworms. Repeatable."),
+]
+
+
+def write_json(path: Path, content: Any) -> None:
+    from casa_perception.files import replacing
+
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")

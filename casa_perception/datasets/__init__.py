@@ -1,0 +1,1 @@
+"""Labelled photos in, one form out."""

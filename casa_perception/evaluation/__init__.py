@@ -1,0 +1,1 @@
+"""Detection scores, bag replay and reports."""

@@ -1,0 +1,1 @@
+"""Frame in, boxes out."""

@@ -1,0 +1,53 @@
+"""The head's grid of cells, and how a cell's numbers become a box."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+STRIDES_PX = (4, 8, 16, 32)
+MAX_DETECTIONS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """One frame's boxes, best first."""
+
+    boxes: np.ndarray
+    """x_min, y_min, x_max, y_max in source pixels."""
+    scores: np.ndarray
+    class_ids: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+
+@lru_cache(maxsize=16)
+def cell_grid(height_px: int, width_px: int) -> np.ndarray:
+    """Centre x, centre y and stride of every cell, in the head's order."""
+    levels = []
+    for stride in STRIDES_PX:
+        y, x = (np.mgrid[: height_px // stride, : width_px // stride].reshape(2, -1) + 0.5) * stride
+        levels.append(np.c_[x, y, np.full_like(x, stride)])
+    return np.concatenate(levels).astype(np.float32)
+
+
+def decode_cells(
+    cells: np.ndarray,
+    grid: np.ndarray,
+    min_score: float,
+    fitted_size_px: tuple[int, int],
+    source_size_px: tuple[int, int],
+) -> Detections:
+    """Boxes of the cells that reach `min_score`. Sizes are width, height."""
+    logits = cells[:, 4]
+    chosen = np.flatnonzero(logits >= np.log(min_score / (1 - min_score)))
+    chosen = chosen[np.argsort(-logits[chosen], kind="stable")[:MAX_DETECTIONS]]
+    rows, centres = cells[chosen].astype(np.float64), grid[chosen]
+    boxes = centres[:, (0, 1, 0, 1)] + rows[:, :4] * (-1, -1, 1, 1) * centres[:, 2:]
+    limits = np.array(source_size_px * 2)
+    boxes = np.minimum(np.maximum(boxes * (limits / (fitted_size_px * 2)), 0), limits)
+    has_area = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
+    rows = rows[has_area]
+    class_ids = rows[:, 5].astype(np.int64) if rows.shape[1] > 5 else np.zeros(len(rows), np.int64)
+    return Detections(boxes[has_area], 1 / (1 + np.exp(-rows[:, 4])), class_ids)

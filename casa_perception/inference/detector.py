@@ -1,0 +1,73 @@
+"""The detector that the node, replay and the command line all use."""
+
+import logging
+from pathlib import Path
+from typing import Literal, get_args
+
+import numpy as np
+
+from casa_perception.errors import CasaError, unknown_name
+from casa_perception.inference.backend import Backend, check_reference, find_boxes
+from casa_perception.inference.cells import Detections
+from casa_perception.inference.frames import check_size
+from casa_perception.inference.model_file import ModelFile, read_model
+
+BackendName = Literal["auto", "tensorrt", "openvino"]
+DEFAULT_MIN_SCORE = 0.05
+# A desktop GPU, and a Jetson under JetPack 6 and 7.
+_NVIDIA_DEVICES = ("/dev/nvidiactl", "/dev/nvhost-gpu", "/dev/nvgpu")
+
+
+def _tensorrt(model: ModelFile) -> Backend:
+    from casa_perception.inference.tensorrt_backend import TensorRtBackend
+
+    return TensorRtBackend(model)
+
+
+def _open_backend(model: ModelFile, name: BackendName) -> Backend:
+    if name not in get_args(BackendName):
+        raise unknown_name("back end", name, get_args(BackendName))
+    if name == "tensorrt" or (name == "auto" and any(Path(p).exists() for p in _NVIDIA_DEVICES)):
+        try:
+            return _tensorrt(model)
+        except ImportError as error:
+            cause = f"TensorRT cannot run here: {error}. It needs `tensorrt` and `cuda-python`."
+            if name == "tensorrt":
+                raise CasaError(cause) from error
+            logging.getLogger(__name__).warning("%s The GPU stays unused.", cause)
+    from casa_perception.inference.openvino_backend import OpenVinoBackend
+
+    backend = OpenVinoBackend(model.graph)
+    check_reference(backend, model.info.reference)
+    return backend
+
+
+class Detector:
+    """Finds boxes in frames, one at a time: it is not safe to share between threads.
+
+    `model` is a shipped model's name or the path of an exported one.
+    """
+
+    def __init__(
+        self,
+        model: str | Path = "leaf-spot",
+        backend: BackendName = "auto",
+        min_score: float = DEFAULT_MIN_SCORE,
+    ) -> None:
+        if not 0 < min_score < 1:
+            raise CasaError(f"The lowest score must lie between 0 and 1, not at {min_score}.")
+        file = read_model(model)
+        self.info = file.info
+        self.min_score = min_score
+        self.backend = _open_backend(file, backend)
+
+    def detect(self, image: np.ndarray, bgr: bool = False) -> Detections:
+        """`image` is uint8 RGB of shape (height, width, 3), or BGR as OpenCV reads it."""
+        if not isinstance(image, np.ndarray):
+            raise CasaError(f"A frame must be a NumPy array, not {type(image).__name__}.")
+        if image.dtype != np.uint8 or image.shape[2:] != (3,):
+            raise CasaError(
+                f"A frame must be uint8 of shape (height, width, 3), not {image.dtype} {image.shape}."
+            )
+        check_size(image.shape[1], image.shape[0])
+        return find_boxes(self.backend, image, bgr, self.min_score)

@@ -1,0 +1,99 @@
+"""The file that flies: an INT8 ONNX graph whose metadata says how to use it."""
+
+import base64
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import cv2
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from casa_perception.errors import CasaError, unknown_name
+
+METADATA_KEY = "casa_perception"
+INPUT_NAME, OUTPUT_NAME = "frame", "cells"
+SHIPPED_FOLDER = Path(__file__).parents[1] / "models"
+MAX_MODEL_BYTES = 1 << 29
+# Sound INT8 kernels differ by rounding alone, by under a third of these.
+_MAX_MEAN_LOGIT_ERROR, _MAX_MEAN_DISTANCE_ERROR = 0.6, 0.25
+
+
+class Reference(BaseModel, frozen=True):
+    """A frame, and what some of the graph's cells gave for it at export."""
+
+    frame_jpeg_base64: str
+    cell_indices: list[int]
+    cells: list[tuple[float, float, float, float, float]]
+
+    def frame(self) -> np.ndarray:
+        jpeg = np.frombuffer(base64.b64decode(self.frame_jpeg_base64), np.uint8)
+        return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))[..., ::-1]
+
+    def check(self, cells: np.ndarray, runner: str) -> None:
+        errors = np.abs(cells[self.cell_indices, :5] - self.cells).mean(0)
+        distance_error, logit_error = errors[:4].mean(), errors[4]
+        if not (logit_error < _MAX_MEAN_LOGIT_ERROR and distance_error < _MAX_MEAN_DISTANCE_ERROR):
+            raise CasaError(
+                f"{runner} does not reproduce the model's stored reference (logits are off by "
+                f"{logit_error:.2f}, boxes by {distance_error:.2f} cells). Either the model file "
+                "is damaged or this back end computes it wrongly."
+            )
+
+
+class ModelInfo(BaseModel, frozen=True):
+    format_version: Literal[1] = 1
+    class_names: tuple[str, ...] = Field(min_length=1)
+    protected_classes: tuple[str, ...]
+    input_height_px: int
+    input_width_px: int
+    thresholds: tuple[Annotated[float, Field(gt=0, le=1)], ...]
+    """Per class, the score from which a box counts as a target."""
+    reference: Reference
+
+    @model_validator(mode="after")
+    def _describes_each_class(self) -> "ModelInfo":
+        if len(self.thresholds) != len(self.class_names):
+            raise ValueError("there must be one threshold per class")
+        if not set(self.protected_classes) <= set(self.class_names):
+            raise ValueError("a protected class is not among the classes")
+        return self
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: Path
+    graph: bytes
+    info: ModelInfo
+
+
+def find_model(model: str | Path) -> Path:
+    """The file of a shipped model's name, or of a path."""
+    shipped = {path.stem: path for path in SHIPPED_FOLDER.glob("*.onnx")}
+    path = shipped.get(str(model), Path(model).expanduser())
+    if path.is_file():
+        return path
+    if path.suffix or len(path.parts) > 1:
+        raise CasaError(f"The model file {path} does not exist.")
+    raise unknown_name("model", str(model), shipped)
+
+
+def read_model(model: str | Path) -> ModelFile:
+    path = find_model(model)
+    if path.stat().st_size > MAX_MODEL_BYTES:
+        raise CasaError(f"{path} is larger than the limit of {MAX_MODEL_BYTES >> 20} MB for a model.")
+    graph = path.read_bytes()
+    remedy = "`casa export` makes one from a checkpoint."
+    try:
+        metadata = {entry.key: entry.value for entry in onnx.load_from_string(graph).metadata_props}
+        return ModelFile(path, graph, ModelInfo.model_validate_json(metadata[METADATA_KEY]))
+    except DecodeError as error:
+        raise CasaError(f"{path} is cut short or is not an ONNX model. {remedy}") from error
+    except KeyError as error:
+        raise CasaError(f"{path} has no casa_perception metadata. {remedy}") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise CasaError(f"This version cannot read {path}: {where}: {first['msg']}.") from error

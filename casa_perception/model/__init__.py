@@ -1,0 +1,1 @@
+"""CASA-YOLO in torch, a file per part of the papers."""

@@ -1,0 +1,213 @@
+"""Every setting, declared once with its unit, range and help.
+
+The ROS parameters, the checks, `--config` and docs/settings.md all come from `Settings`.
+"""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from casa_perception.errors import CasaError, unknown_name
+from casa_perception.files import read_yaml
+
+MAX_HORIZON_S = 0.3
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, str) or hasattr(value, "__len__") else [value]
+
+
+def _number(default: Any, low: float, high: float, text: str, live: bool = False) -> Any:
+    return Field(default, ge=low, le=high, description=text, json_schema_extra={"live": live}, strict=True)
+
+
+def _each(default: Any, low: float, high: float, text: str, live: bool = False) -> Any:
+    """A list or mapping of numbers that each lie in a range."""
+    return Field(default, description=text, json_schema_extra={"live": live, "range": [low, high]})
+
+
+Numbers = Annotated[tuple[float, ...], BeforeValidator(_listed)]
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+]
+
+
+class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    model: str = Field("leaf-spot", description="A shipped model's name, or an exported file.")
+    backend: Literal["auto", "tensorrt", "openvino"] = Field(
+        "auto", description="`auto` is TensorRT where there is an NVIDIA GPU, else OpenVINO."
+    )
+    armed: bool = Field(False, description="Start armed. Otherwise call the `arm` service.")
+    min_score: float = _number(0.05, 0.001, 0.9, "The lowest score published on `detections`.")
+
+    cameras: Names = Field(
+        ("camera",),
+        min_length=1,
+        max_length=8,
+        description="The cameras' namespaces. Each `camera_` setting takes one value, or one each.",
+    )
+    image_transport: Literal["auto", "raw", "compressed"] = Field(
+        "auto", description="`auto` takes `image_raw` if it is published, else its `/compressed`."
+    )
+    camera_forward_m: Numbers = _each((0.0,), -5, 5, "The lens, ahead of the odometry's body origin.")
+    camera_left_m: Numbers = _each((0.0,), -20, 20, "The lens, left of the body origin.")
+    camera_up_m: Numbers = _each((0.0,), -5, 5, "The lens, above the body origin.")
+    camera_tilt_deg: Numbers = _each((15.0,), -80, 80, "Forward from straight down. The image's top is ahead.")
+    camera_roll_deg: Numbers = _each((0.0,), -80, 80, "The view swung to the left.")
+    camera_yaw_deg: Numbers = _each((0.0,), -180, 180, "The mount turned anticlockwise, seen from above.")
+    camera_time_offset_s: Numbers = _each((0.0,), -0.5, 0.5, "Added to a stamp to give mid-exposure.")
+
+    nozzle_left_m: Numbers = _each(
+        (0.75, 0.25, -0.25, -0.75), -20, 20, "Each nozzle, left of the body origin. The first is nozzle 0."
+    )
+    boom_forward_m: float = _number(-0.3, -5, 5, "The boom, ahead of the body origin.")
+    boom_up_m: float = _number(0.0, -5, 5, "The boom, above the body origin.")
+    nozzle_spacing_m: float = _number(0.5, 0.05, 5, "The strip that one nozzle doses in full.")
+    fan_width_m: float = _number(0.7, 0.05, 8, "A fan on the crop, with its tapered ends.")
+    fan_length_m: float = _number(0.25, 0.02, 3, "A fan on the crop, along the flight.")
+    nozzle_flow_l_min: float = _number(2.0, 0.01, 30, "One nozzle's flow when fully open.")
+    valve_frequency_hz: float = _number(20.0, 5, 100, "The valves' PWM frequency.")
+    valve_open_lag_s: Numbers = _each((0.02,), 0, 0.15, "From switching on to flow. One value, or one per nozzle.")
+    valve_close_lag_s: Numbers = _each((0.01,), 0, 0.15, "From switching off to no flow. One value, or one per nozzle.")
+    min_duty: float = _number(0.4, 0.05, 1, "The lowest duty that keeps the fan's shape.")
+    command_delay_s: float = _number(0.005, 0, 0.1, "The time a command takes to reach the controller.")
+    horizon_s: float = _number(0.25, 0.1, MAX_HORIZON_S, "How long a command stays valid.")
+
+    carry_s: float = _number(0.06, 0, 0.5, "Forward carry of the droplets, in metres per m/s of speed.")
+    drift_s_per_m: float = _number(0.08, 0, 0.5, "Drift, in metres per m/s of wind and metre of height.")
+    tilt_share: float = _number(1.0, 0, 1.5, "How far the spray follows the aircraft's tilt. 0 falls plumb.")
+    gust_share: float = _number(0.25, 0, 1, "The gusts' standard deviation, as a share of the mean wind.")
+    landing_error_m: float = _number(0.04, 0.005, 1, "The landing point's standard deviation in still air.")
+    margin_sigmas: float = _number(2.0, 0, 5, "Spray this many standard deviations round a target.", True)
+
+    rate_l_ha: float = _number(80.0, 1, 2000, "The rate for a class that has none of its own.", True)
+    class_rate_l_ha: dict[str, float] = _each({}, 0, 2000, "Rates by class name. 0 leaves a class alone.", True)
+    class_threshold: dict[str, float] = _each(
+        {}, 0.01, 1, "The score that makes a target, by class name. Default: the model's own.", True
+    )
+    light_rate_scale: float = _number(
+        1.0, 0.1, 1, "The share of the rate for the lightest infestation. 1 turns severity off.", True
+    )
+    severe_cover: float = _number(
+        0.05, 0.001, 1, "The share of ground within 0.5 m that targets cover where the full rate applies.", True
+    )
+    confirm_frames: int = _number(2, 1, 30, "Frames in which a target must reach its threshold.", True)
+    protected_classes: Names | None = Field(
+        None, description="Classes that veto spray. Default: those that the model names."
+    )
+    veto_score: float = _number(0.1, 0.001, 1, "One sighting of a protected class at this score vetoes.", True)
+    protected_buffer_m: float = _number(0.3, 0, 20, "Kept clear round a protected animal, on top of drift.")
+
+    no_spray_zones: str = Field("", description="A GeoJSON file of ground that is never sprayed.")
+    field_boundary: str = Field("", description="A GeoJSON file of the ground that may be sprayed.")
+    prescription: str = Field("", description="A GeoJSON file of polygons whose `scale` multiplies the rate.")
+    zone_buffer_m: float = _number(
+        1.0, 0, 200, "Kept clear of zones and inside the boundary, on top of drift and GNSS error."
+    )
+
+    crop_height_m: float | None = _number(
+        None, -500, 500, "The crop's top above the odometry's origin. Required without `range`."
+    )
+    range_up_m: float = _number(0.0, -5, 5, "The rangefinder, above the body origin.")
+    min_height_m: float = _number(1.0, 0.2, 30, "Hold below this height over the crop.")
+    max_height_m: float = _number(5.0, 0.3, 30, "Hold above this height over the crop.")
+    min_speed_m_s: float = _number(0.8, 0.3, 30, "Hold below this ground speed.")
+    max_speed_m_s: float = _number(12.0, 0.5, 30, "Hold above this ground speed.")
+    max_tilt_deg: float = _number(25.0, 1, 45, "Hold above this tilt.")
+    max_wind_m_s: float = _number(6.0, 0, 20, "Hold above this wind.")
+    max_frame_age_s: float = _number(0.5, 0.05, 2, "Hold when a camera's newest frame is older.")
+    max_odometry_age_s: float = _number(0.2, 0.02, 1, "Hold when the newest odometry is older.")
+    max_range_age_s: float = _number(1.0, 0.05, 10, "Hold when `range` was there and is older.")
+    max_wind_age_s: float = _number(3.0, 0.05, 60, "Hold when `wind` was there and is older.")
+    max_fix_age_s: float = _number(2.0, 0.05, 10, "With any map set, hold when `fix` is older.")
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> "Settings":
+        for name, field in type(self).model_fields.items():
+            if isinstance(field.json_schema_extra, dict) and "range" in field.json_schema_extra:
+                self._check_each(name, *field.json_schema_extra["range"])  # type: ignore[misc]
+        for low, high in (
+            ("min_height_m", "max_height_m"),
+            ("min_speed_m_s", "max_speed_m_s"),
+            ("nozzle_spacing_m", "fan_width_m"),
+        ):
+            if getattr(self, low) > getattr(self, high):
+                raise ValueError(f"{low} must not exceed {high}")
+        if len(set(self.cameras)) < len(self.cameras):
+            raise ValueError("cameras names a camera twice")
+        across = sorted(self.nozzle_left_m)
+        if not 1 <= len(across) <= 64:
+            raise ValueError("nozzle_left_m must list 1 to 64 nozzles")
+        gaps = [right - left for left, right in zip(across, across[1:], strict=False)]
+        if gaps and min(gaps) < 0.9 * self.nozzle_spacing_m:
+            raise ValueError("nozzle_left_m has nozzles closer than nozzle_spacing_m, which would overdose")
+        return self
+
+    def _check_each(self, name: str, low: float, high: float) -> None:
+        values = getattr(self, name)
+        if not all(low <= v <= high for v in (values.values() if isinstance(values, dict) else values)):
+            raise ValueError(f"{name} must lie between {low} and {high}, not {values}")
+        owners = {"camera": self.cameras, "valve": self.nozzle_left_m}.get(name.split("_")[0])
+        if owners is not None and len(values) not in (1, len(owners)):
+            raise ValueError(f"{name} needs 1 or {len(owners)} values, not {len(values)}")
+
+
+def is_live(name: str) -> bool:
+    """Whether `ros2 param set` may change the setting in flight."""
+    extra = Settings.model_fields[name].json_schema_extra
+    return isinstance(extra, dict) and bool(extra["live"])
+
+
+def _complaint(kind: type[BaseModel], error: ErrorDetails) -> str:
+    name = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        return str(unknown_name("setting", name, kind.model_fields))
+    cause = error["msg"].removeprefix("Value error, ")
+    return f"Setting '{name}' is {error.get('input')!r}: {cause}." if name else f"{cause}."
+
+
+def validated(kind: type[_Model], values: dict[str, Any]) -> _Model:
+    """Check values, which may have ROS's dotted names, such as `class_rate_l_ha.slug`."""
+    nested: dict[str, Any] = {}
+    for name, value in values.items():
+        group, dotted, member = str(name).partition(".")
+        earlier = nested.get(group)
+        nested[group] = (earlier if isinstance(earlier, dict) else {}) | {member: value} if dotted else value
+    try:
+        return kind.model_validate(nested)
+    except ValidationError as error:
+        raise CasaError(" ".join(_complaint(kind, each) for each in error.errors())) from error
+
+
+def flattened(settings: BaseModel) -> dict[str, Any]:
+    """The values as ROS parameters, which have dotted names and cannot be null."""
+    values = {}
+    for name, value in settings.model_dump(mode="json", exclude_none=True).items():
+        members = value if isinstance(value, dict) else {"": value}
+        values |= {f"{name}.{key}".rstrip("."): [""] if v == [] else v for key, v in members.items()}
+    return values
+
+
+def read_config(path: Path, node: str = "perception_node") -> dict[str, Any]:
+    """One node's values from a ROS parameter file. Files that it names lie relative to it."""
+    content = read_yaml(path)
+    values: dict[str, Any] = {}
+    for section, body in content.items():
+        name = str(section).rsplit("/", 1)[-1]
+        if not isinstance(body, dict) or set(body) != {"ros__parameters"}:
+            raise CasaError(
+                f"{path}: '{section}' should be a node, such as '/**/perception_node', "
+                "with its settings indented under 'ros__parameters'."
+            )
+        if name not in ("**", "perception_node", "mavlink_sprayer"):
+            raise CasaError(f"{path}: {unknown_name('node', name, ('perception_node', 'mavlink_sprayer'))}")
+        if name == node or (name == "**" and node == "perception_node"):
+            values |= body["ros__parameters"] or {}
+    values.pop("use_sim_time", None)
+    for name in ("model", "no_spray_zones", "field_boundary", "prescription"):
+        if isinstance(values.get(name), str) and Path(values[name]).suffix:
+            values[name] = str((path.parent / Path(values[name]).expanduser()).absolute())
+    return values

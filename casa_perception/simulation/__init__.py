@@ -1,0 +1,1 @@
+"""A field, a flight over it, its camera and its droplets."""

@@ -1,0 +1,1 @@
+"""Boxes and poses in, valve pulses out."""

@@ -1,0 +1,1 @@
+"""Assignment, losses, augmentation, the loop and the INT8 export."""

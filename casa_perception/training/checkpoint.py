@@ -1,0 +1,60 @@
+"""Checkpoints: safetensors files that say which network they hold. Nothing is unpickled."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from casa_perception.errors import CasaError
+from casa_perception.files import replacing
+from casa_perception.model.network import CasaYolo
+from casa_perception.model.sizes import Architecture
+from casa_perception.training.recipe import Recipe
+
+_METADATA_KEY = "casa_perception"
+WEIGHTS = "weights"
+"""The group of tensors that is the model. A run in progress stores more groups beside it."""
+
+TensorGroups = dict[str, dict[str, Tensor]]
+
+
+class CheckpointInfo(BaseModel, frozen=True):
+    format_version: Literal[1] = 1
+    class_names: tuple[str, ...]
+    architecture: Architecture
+    recipe: Recipe
+    epochs_done: int = 0
+    valid_map50: float = -1.0
+
+
+def save_checkpoint(path: Path, info: CheckpointInfo, groups: TensorGroups) -> None:
+    tensors = {
+        f"{group}/{name}": tensor.detach().cpu().contiguous()
+        for group, members in groups.items()
+        for name, tensor in members.items()
+    }
+    with replacing(path) as scratch:
+        save_file(tensors, scratch, {_METADATA_KEY: info.model_dump_json()})
+
+
+def load_checkpoint(path: Path) -> tuple[CheckpointInfo, TensorGroups]:
+    groups: TensorGroups = {}
+    try:
+        with safe_open(path, "pt") as file:
+            info = CheckpointInfo.model_validate_json((file.metadata() or {})[_METADATA_KEY])
+            for key in file.keys():  # noqa: SIM118 (not a dict)
+                group, name = key.split("/", 1)
+                groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
+    except (OSError, SafetensorError, KeyError, ValidationError) as error:
+        raise CasaError(f"{path} is not a checkpoint that this version reads: {error}") from error
+    return info, groups
+
+
+def load_network(path: Path) -> tuple[CheckpointInfo, CasaYolo]:
+    info, groups = load_checkpoint(path)
+    network = CasaYolo(info.architecture, len(info.class_names))
+    network.load_state_dict(groups[WEIGHTS])
+    return info, network.eval()

@@ -1,0 +1,98 @@
+"""A checkpoint to the file that flies: calibrated, given thresholds and a reference, and scored."""
+
+import base64
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import onnx
+import onnxruntime
+
+from casa_perception.datasets.photos import Dataset, LabelledPhoto, read_bgr
+from casa_perception.errors import CasaError, unknown_name
+from casa_perception.evaluation.detection_scores import SCORING_MIN_SCORE, score_photos
+from casa_perception.files import replacing
+from casa_perception.inference.backend import check_reference, find_boxes
+from casa_perception.inference.model_file import INPUT_NAME, METADATA_KEY, ModelInfo, Reference
+from casa_perception.inference.openvino_backend import OpenVinoBackend
+from casa_perception.inference.resize import fit_into
+from casa_perception.simulation.training_photos import render_photo
+from casa_perception.training.checkpoint import load_network
+from casa_perception.training.float_scores import score_network
+from casa_perception.training.quantisation import quantised_graph
+
+_CALIBRATION_PHOTOS = 200
+_REFERENCE_CELLS = 128
+# A half-trained model's best F1 can lie at a score that would spray noise.
+_MIN_THRESHOLD = 0.2
+_HARMLESS = ("bee", "honeybee", "bumblebee", "wasp", "earthworm", "ladybird", "ladybug")
+
+
+class ExportScores(NamedTuple):
+    float_map50: float
+    int8_map50: float
+
+
+def _canvases(photos: Sequence[LabelledPhoto], shape: tuple[int, int, int]) -> Iterator[np.ndarray]:
+    for index in np.random.default_rng(0).permutation(len(photos))[:_CALIBRATION_PHOTOS]:
+        canvas = np.empty(shape, np.uint8)
+        fit_into(canvas, read_bgr(photos[index].path), bgr=True)
+        yield canvas
+
+
+def _reference(graph: bytes, shape: tuple[int, int, int]) -> Reference:
+    """From a rendered frame, so that no user's photo travels in a model, run by neither back end."""
+    rendered = cv2.resize(render_photo(np.random.default_rng(2))[0], shape[1::-1])
+    jpeg = cv2.imencode(".jpg", rendered[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 70))[1]
+    frame_only = Reference(frame_jpeg_base64=base64.b64encode(jpeg.data).decode(), cell_indices=[], cells=[])
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    cells = session.run(None, {INPUT_NAME: frame_only.frame()[None]})[0][0]
+    strongest = np.argsort(-cells[:, 4])[:_REFERENCE_CELLS]
+    # Denser towards the end, where the few cells of the coarse levels are.
+    spread = len(cells) - np.geomspace(1, len(cells), _REFERENCE_CELLS).astype(int)
+    chosen = np.union1d(strongest, spread)
+    rows = list(map(tuple, cells[chosen, :5].astype(float).round(3).tolist()))
+    return frame_only.model_copy(update={"cell_indices": chosen.tolist(), "cells": rows})
+
+
+def protected_classes(class_names: Sequence[str], asked: Sequence[str]) -> tuple[str, ...]:
+    """Those asked for, and those named like a pollinator or another helpful animal."""
+    for name in asked:
+        if name not in class_names:
+            raise unknown_name("class", name, class_names)
+    plain = {name: "".join(filter(str.isalpha, name.lower())).removesuffix("s") for name in class_names}
+    return tuple(name for name in class_names if name in asked or plain[name] in _HARMLESS)
+
+
+def export(checkpoint: Path, data: Dataset, out: Path, protect: Sequence[str] = ()) -> ExportScores:
+    """Calibrates on training photos. Thresholds and scores come from validation photos."""
+    info, network = load_network(checkpoint)
+    if not data.train:
+        raise CasaError("An INT8 export needs training photos to calibrate on, and there are none.")
+    if data.class_names != info.class_names:
+        raise CasaError(f"The checkpoint knows {info.class_names}, but the data has {data.class_names}.")
+    protected = protected_classes(info.class_names, protect)
+    shape = info.recipe.input_height_px, info.recipe.input_width_px, 3
+    model = quantised_graph(network, *shape[:2], _canvases(data.train, shape))
+    graph = model.SerializeToString()
+    backend, reference = OpenVinoBackend(graph), _reference(graph, shape)
+    check_reference(backend, reference)
+    detect = partial(find_boxes, backend, bgr=True, min_score=SCORING_MIN_SCORE)
+    scores = score_photos(detect, data.valid, len(info.class_names))
+    metadata = ModelInfo(
+        class_names=info.class_names,
+        protected_classes=protected,
+        input_height_px=shape[0],
+        input_width_px=shape[1],
+        thresholds=tuple(max(round(best, 3), _MIN_THRESHOLD) for best in scores.best_thresholds),
+        reference=reference,
+    )
+    onnx.helper.set_model_props(model, {METADATA_KEY: metadata.model_dump_json()})
+    with replacing(out) as scratch:
+        scratch.write_bytes(model.SerializeToString())
+    return ExportScores(score_network(network, info, data.valid).map50, scores.map50)

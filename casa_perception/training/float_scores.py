@@ -1,0 +1,37 @@
+"""Scoring a float network by the same steps as the file that flies."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+
+from casa_perception.datasets.photos import LabelledPhoto
+from casa_perception.evaluation.detection_scores import (
+    SCORING_MIN_SCORE,
+    DetectionScores,
+    score_photos,
+)
+from casa_perception.inference.backend import find_boxes
+from casa_perception.model.network import CasaYolo, FlightGraph
+from casa_perception.training.checkpoint import CheckpointInfo
+
+
+class TorchBackend:
+    description = "torch float32"
+
+    def __init__(self, network: CasaYolo, info: CheckpointInfo) -> None:
+        self._graph = FlightGraph(network).eval()
+        self._device = next(network.parameters()).device
+        self.canvas = np.zeros((info.recipe.input_height_px, info.recipe.input_width_px, 3), np.uint8)
+
+    @torch.no_grad()
+    def run(self) -> np.ndarray:
+        return self._graph(torch.from_numpy(self.canvas)[None].to(self._device))[0].cpu().numpy()
+
+
+def score_network(
+    network: CasaYolo, info: CheckpointInfo, photos: Sequence[LabelledPhoto]
+) -> DetectionScores:
+    detect = partial(find_boxes, TorchBackend(network, info), bgr=True, min_score=SCORING_MIN_SCORE)
+    return score_photos(detect, photos, len(info.class_names))
