@@ -3,17 +3,12 @@
 The ROS parameters, the checks, `--config` and docs/settings.md all come from `Settings`.
 """
 
-from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
-from pydantic_core import ErrorDetails
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from casa_perception.errors import CasaError, unknown_name
-from casa_perception.files import read_yaml
 
 MAX_HORIZON_S = 0.3
-_Model = TypeVar("_Model", bound=BaseModel)
 
 
 def _listed(value: Any) -> Any:
@@ -159,55 +154,3 @@ def is_live(name: str) -> bool:
     """Whether `ros2 param set` may change the setting in flight."""
     extra = Settings.model_fields[name].json_schema_extra
     return isinstance(extra, dict) and bool(extra["live"])
-
-
-def _complaint(kind: type[BaseModel], error: ErrorDetails) -> str:
-    name = ".".join(map(str, error["loc"]))
-    if error["type"] == "extra_forbidden":
-        return str(unknown_name("setting", name, kind.model_fields))
-    cause = error["msg"].removeprefix("Value error, ")
-    return f"Setting '{name}' is {error.get('input')!r}: {cause}." if name else f"{cause}."
-
-
-def validated(kind: type[_Model], values: dict[str, Any]) -> _Model:
-    """Check values, which may have ROS's dotted names, such as `class_rate_l_ha.slug`."""
-    nested: dict[str, Any] = {}
-    for name, value in values.items():
-        group, dotted, member = str(name).partition(".")
-        earlier = nested.get(group)
-        nested[group] = (earlier if isinstance(earlier, dict) else {}) | {member: value} if dotted else value
-    try:
-        return kind.model_validate(nested)
-    except ValidationError as error:
-        raise CasaError(" ".join(_complaint(kind, each) for each in error.errors())) from error
-
-
-def flattened(settings: BaseModel) -> dict[str, Any]:
-    """The values as ROS parameters, which have dotted names and cannot be null."""
-    values = {}
-    for name, value in settings.model_dump(mode="json", exclude_none=True).items():
-        members = value if isinstance(value, dict) else {"": value}
-        values |= {f"{name}.{key}".rstrip("."): [""] if v == [] else v for key, v in members.items()}
-    return values
-
-
-def read_config(path: Path, node: str = "perception_node") -> dict[str, Any]:
-    """One node's values from a ROS parameter file. Files that it names lie relative to it."""
-    content = read_yaml(path)
-    values: dict[str, Any] = {}
-    for section, body in content.items():
-        name = str(section).rsplit("/", 1)[-1]
-        if not isinstance(body, dict) or set(body) != {"ros__parameters"}:
-            raise CasaError(
-                f"{path}: '{section}' should be a node, such as '/**/perception_node', "
-                "with its settings indented under 'ros__parameters'."
-            )
-        if name not in ("**", "perception_node", "mavlink_sprayer"):
-            raise CasaError(f"{path}: {unknown_name('node', name, ('perception_node', 'mavlink_sprayer'))}")
-        if name == node or (name == "**" and node == "perception_node"):
-            values |= body["ros__parameters"] or {}
-    values.pop("use_sim_time", None)
-    for name in ("model", "no_spray_zones", "field_boundary", "prescription"):
-        if isinstance(values.get(name), str) and Path(values[name]).suffix:
-            values[name] = str((path.parent / Path(values[name]).expanduser()).absolute())
-    return values

@@ -1,1 +1,61 @@
-def replay() -> None: ...
+"""`casa replay`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from casa_perception.cli.options import Bag, Config, JsonFile, ModelOverride, Topics, write_json
+from casa_perception.errors import CasaError
+
+
+def replay(
+    bag: Bag,
+    json_file: JsonFile = None,
+    report: Annotated[Path | None, typer.Option(help="Write a self-contained HTML report.")] = None,
+    video: Annotated[Path | None, typer.Option(help="Write the annotated frames as an .mp4.")] = None,
+    applied_map: Annotated[Path | None, typer.Option(help="Write what was sprayed, as GeoJSON.")] = None,
+    pest_map: Annotated[Path | None, typer.Option(help="Write what was found, as GeoJSON.")] = None,
+    config: Config = None,
+    model: ModelOverride = None,
+    truth: Annotated[Path | None, typer.Option(help="Surveyed targets, as GeoJSON points.")] = None,
+    labels: Annotated[
+        Path | None, typer.Option(help="A folder of YOLO labels named <stamp in nanoseconds>.txt.")
+    ] = None,
+    latency: Annotated[
+        float | None,
+        typer.Option(min=0, max=5, help="Seconds per frame. Default: as recorded, else 0.015."),
+    ] = None,
+    topic: Topics = None,
+    fail_under: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Fail below this hit rate, or on a protected hit.")
+    ] = None,
+) -> None:
+    """Run a bag through the node's pipeline, armed, and score the flight."""
+    from casa_perception.evaluation import map_export
+    from casa_perception.evaluation.bag_replay import replay_bag
+    from casa_perception.evaluation.report import summary_text
+    from casa_perception.config import load_settings
+
+    settings = load_settings(config, model=model, armed=True)
+    result = replay_bag(bag, settings, topic or (), latency, truth, labels, video)
+    summary, log = result.summary, result.log
+    print(summary_text(summary))
+    if json_file:
+        write_json(json_file, summary)
+    if report:
+        result.write_report(report, bag.resolve().name)
+    if (applied_map or pest_map) and log.georeference is None:
+        raise CasaError("A GeoJSON map needs GNSS fixes and odometry, and the bag lacks them.")
+    if applied_map:
+        write_json(applied_map, map_export.as_applied_map(log))
+    if pest_map:
+        write_json(pest_map, map_export.pest_map(log, result.pipeline.rules.names))
+    if fail_under is not None:
+        if summary.get("hit_rate") is None:
+            raise CasaError("--fail-under needs targets to score: a simulated bag, or --truth.")
+        if summary["hit_rate"] < fail_under or summary["protected_hits"]:
+            raise CasaError(
+                f"The hit rate is {summary['hit_rate']} with {summary['protected_hits']} protected "
+                f"hits, where {fail_under} and none are asked for."
+            )

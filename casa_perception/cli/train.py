@@ -35,7 +35,7 @@ def train(
     from rich.progress import Progress, TextColumn
 
     from casa_perception.datasets.mixing import read_for_training
-    from casa_perception.settings import validated
+    from casa_perception.config import validated
     from casa_perception.simulation.training_photos import write_training_photos
     from casa_perception.training.export import protected_classes
     from casa_perception.training.recipe import Recipe

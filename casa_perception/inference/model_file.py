@@ -9,8 +9,9 @@ import cv2
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, model_validator
 
+from casa_perception.config import parsed
 from casa_perception.errors import CasaError, unknown_name
 
 METADATA_KEY = "casa_perception"
@@ -88,12 +89,8 @@ def read_model(model: str | Path) -> ModelFile:
     remedy = "`casa export` makes one from a checkpoint."
     try:
         metadata = {entry.key: entry.value for entry in onnx.load_from_string(graph).metadata_props}
-        return ModelFile(path, graph, ModelInfo.model_validate_json(metadata[METADATA_KEY]))
+        return ModelFile(path, graph, parsed(ModelInfo, metadata[METADATA_KEY], str(path)))
     except DecodeError as error:
         raise CasaError(f"{path} is cut short or is not an ONNX model. {remedy}") from error
     except KeyError as error:
         raise CasaError(f"{path} has no casa_perception metadata. {remedy}") from error
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        raise CasaError(f"This version cannot read {path}: {where}: {first['msg']}.") from error

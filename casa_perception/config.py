@@ -1,0 +1,81 @@
+"""Settings from files and ROS parameters, checked with errors that name the cause."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from casa_perception.errors import CasaError, unknown_name
+from casa_perception.files import read_yaml
+from casa_perception.settings import Settings
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def _complaint(kind: type[BaseModel], error: ErrorDetails) -> str:
+    name = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        return str(unknown_name("setting", name, kind.model_fields))
+    cause = error["msg"].removeprefix("Value error, ")
+    return f"Setting '{name}' is {error.get('input')!r}: {cause}." if name else f"{cause}."
+
+
+def validated(kind: type[_Model], values: dict[str, Any]) -> _Model:
+    """Check values, which may have ROS's dotted names, such as `class_rate_l_ha.slug`."""
+    nested: dict[str, Any] = {}
+    for name, value in values.items():
+        group, dotted, member = str(name).partition(".")
+        earlier = nested.get(group)
+        nested[group] = (earlier if isinstance(earlier, dict) else {}) | {member: value} if dotted else value
+    try:
+        return kind.model_validate(nested)
+    except ValidationError as error:
+        raise CasaError(" ".join(_complaint(kind, each) for each in error.errors())) from error
+
+
+def flattened(settings: BaseModel) -> dict[str, Any]:
+    """The values as ROS parameters, which have dotted names and cannot be null."""
+    values = {}
+    for name, value in settings.model_dump(mode="json", exclude_none=True).items():
+        members = value if isinstance(value, dict) else {"": value}
+        values |= {f"{name}.{key}".rstrip("."): [""] if v == [] else v for key, v in members.items()}
+    return values
+
+
+def read_config(path: Path, node: str = "perception_node") -> dict[str, Any]:
+    """One node's values from a ROS parameter file. Files that it names lie relative to it."""
+    content = read_yaml(path)
+    values: dict[str, Any] = {}
+    for section, body in content.items():
+        name = str(section).rsplit("/", 1)[-1]
+        if not isinstance(body, dict) or set(body) != {"ros__parameters"}:
+            raise CasaError(
+                f"{path}: '{section}' should be a node, such as '/**/perception_node', "
+                "with its settings indented under 'ros__parameters'."
+            )
+        if name not in ("**", "perception_node", "mavlink_sprayer"):
+            raise CasaError(f"{path}: {unknown_name('node', name, ('perception_node', 'mavlink_sprayer'))}")
+        if name == node or (name == "**" and node == "perception_node"):
+            values |= body["ros__parameters"] or {}
+    values.pop("use_sim_time", None)
+    for name in ("model", "no_spray_zones", "field_boundary", "prescription"):
+        if isinstance(values.get(name), str) and Path(values[name]).suffix:
+            values[name] = str((path.parent / Path(values[name]).expanduser()).absolute())
+    return values
+
+
+def load_settings(path: Path | None, **overrides: Any) -> Settings:
+    """The file's settings, or the defaults, with each override that is not None."""
+    given = {name: value for name, value in overrides.items() if value is not None}
+    return validated(Settings, (read_config(path) if path else {}) | given)
+
+
+def parsed(kind: type[_Model], text: str, source: str) -> _Model:
+    """JSON that this package stored."""
+    try:
+        return kind.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise CasaError(f"This version cannot read {source}: {where}: {first['msg']}.") from error

@@ -1,0 +1,63 @@
+"""Which of a bag's topics play which part."""
+
+from collections.abc import Sequence
+
+from casa_perception.errors import CasaError, unknown_name
+from casa_perception.simulation.truth import FIELD_TOPIC, FRAME_TOPIC
+
+_IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+_AUTOPILOT_TYPES = {
+    "odometry": "nav_msgs/msg/Odometry",
+    "wind": "geometry_msgs/msg/TwistWithCovarianceStamped",
+    "range": "sensor_msgs/msg/Range",
+    "fix": "sensor_msgs/msg/NavSatFix",
+}
+
+
+def _choose(role: str, candidates: list[str], chosen: Sequence[str], *endings: str) -> str | None:
+    """The one candidate that the user chose, or that has the usual name, or that there is."""
+    candidates = [topic for topic in candidates if topic in chosen] or candidates
+    usual = [topic for topic in candidates if topic.endswith(tuple(f"/{e.lstrip('/')}" for e in endings))]
+    candidates = usual or candidates
+    if len(candidates) > 1:
+        raise CasaError(f"The bag has several {role} topics: {', '.join(candidates)}. Choose with --topic.")
+    return candidates[0] if candidates else None
+
+
+def assign_roles(
+    types: dict[str, str], cameras: Sequence[str], chosen: Sequence[str]
+) -> dict[str, tuple[str, int]]:
+    """Topics with their role and camera, given every topic's type."""
+    chosen = [f"/{topic.lstrip('/')}" for topic in chosen]
+    for topic in chosen:
+        if topic not in types:
+            raise unknown_name("topic", topic, types)
+
+    def of_type(*wanted: str) -> list[str]:
+        return sorted(topic for topic, kind in types.items() if kind in wanted)
+
+    images = [
+        topic
+        for topic in of_type(*_IMAGE_TYPES)
+        if topic in chosen
+        or not (
+            topic.endswith("/detections/image")
+            or (topic.endswith("/compressed") and topic.removesuffix("/compressed") in types)
+        )
+    ]
+    roles: dict[str | None, tuple[str, int]] = {}
+    for index, camera in enumerate(cameras):
+        own = [topic for topic in images if len(cameras) == 1 or f"/{camera.strip('/')}/" in topic]
+        image = _choose("image", own, chosen, f"{camera}/image_raw", f"{camera}/image_raw/compressed")
+        if image is None:
+            raise CasaError(f"The bag has no images for '{camera}'. Its topics: {', '.join(types) or 'none'}.")
+        beside = image.removesuffix("/compressed").rsplit("/", 1)[0] + "/camera_info"
+        roles[image] = "image", index
+        roles[_choose("CameraInfo", of_type("sensor_msgs/msg/CameraInfo"), chosen, beside)] = "camera_info", index
+    for role, kind in _AUTOPILOT_TYPES.items():
+        # MAVROS sends the aircraft's own velocity in the wind's type too.
+        fitting = [topic for topic in of_type(kind) if role != "wind" or "wind" in topic or topic in chosen]
+        roles[_choose(role, fitting, chosen, role)] = role, 0
+    for role in (FIELD_TOPIC, FRAME_TOPIC):
+        roles[_choose(role, [t for t in types if t.endswith(f"/{role}")], chosen)] = role, 0
+    return {topic: role for topic, role in roles.items() if topic is not None}

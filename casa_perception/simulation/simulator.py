@@ -1,0 +1,167 @@
+"""A whole simulated flight, as the messages that its camera and autopilot would send."""
+
+import heapq
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from casa_perception.settings import Settings
+from casa_perception.simulation import truth
+from casa_perception.simulation.camera import HEIGHT_PX, MATRIX, WIDTH_PX, SimulatedCamera
+from casa_perception.simulation.field import Field
+from casa_perception.simulation.flight import CROP_Z_M, Flight, FlightPlan
+from casa_perception.simulation.messages import build, header, xyz
+from casa_perception.spraying.geometry import Mount, mount_rotation
+from casa_perception.spraying.georeference import Georeference
+from casa_perception.stamps import SIMULATED_FRAME_PREFIX
+
+ORIGIN_LON_LAT = (-46.6, -21.2)
+BAG_START_S = 1_700_000_000.0
+FRAME_RATE_HZ = 30
+_FRAME_DELAY_S, _AUTOPILOT_DELAY_S = 0.04, 0.005
+_POSITION_NOISE_M, _ATTITUDE_NOISE_RAD = 0.02, math.radians(0.3)
+_VELOCITY_NOISE_M_S, _RATE_NOISE_RAD_S = 0.05, 0.01
+_RANGE_NOISE_M, _FIX_NOISE_M, _WIND_NOISE_M_S = 0.03, 0.03, 0.3
+_JPEG_QUALITY = 85
+_MAP, _BODY = f"{SIMULATED_FRAME_PREFIX}map", f"{SIMULATED_FRAME_PREFIX}base_link"
+
+
+class Sent(NamedTuple):
+    arrival_s: float
+    topic: str
+    make: Callable[[], Any]
+    """Builds the message. A frame that is skipped is never rendered."""
+
+
+class Simulator:
+    def __init__(self, plan: FlightPlan, rig: Settings, photos: Path | None = None) -> None:
+        self.plan, self._rig = plan, rig
+        self.flight = Flight(plan, np.ptp(rig.nozzle_left_m) + rig.nozzle_spacing_m)
+        self.field = Field(plan.seed, self.flight.track, photos)
+        self._georeference = Georeference(ORIGIN_LON_LAT)
+        self.topics = {
+            truth.FIELD_TOPIC: "std_msgs/msg/String",
+            truth.FRAME_TOPIC: "std_msgs/msg/String",
+            "odometry": "nav_msgs/msg/Odometry",
+            "wind": "geometry_msgs/msg/TwistWithCovarianceStamped",
+            "range": "sensor_msgs/msg/Range",
+            "fix": "sensor_msgs/msg/NavSatFix",
+        }
+        for name in rig.cameras:
+            self.topics[f"{name}/camera_info"] = "sensor_msgs/msg/CameraInfo"
+            self.topics[f"{name}/image_raw/compressed"] = "sensor_msgs/msg/CompressedImage"
+
+    def field_truth(self) -> truth.FieldTruth:
+        sprayer = truth.Sprayer.of(self._rig)
+        return truth.FieldTruth(plan=self.plan, sprayer=sprayer, crop_z_m=CROP_Z_M, things=self.field.things)
+
+    def _odometry(self, time_s: float, stamp_s: float, rng: np.random.Generator) -> dict[str, Any]:
+        state = self.flight.state(time_s)
+        attitude = Rotation.from_quat(state.quaternion)
+        measured = attitude * Rotation.from_rotvec(rng.normal(0, _ATTITUDE_NOISE_RAD, 3))
+        position = rng.normal(state.position, _POSITION_NOISE_M)
+        linear = rng.normal(attitude.apply(state.velocity, inverse=True), _VELOCITY_NOISE_M_S)
+        angular = rng.normal(state.body_rates, _RATE_NOISE_RAD_S)
+        return {
+            "header": header(stamp_s, _MAP),
+            "child_frame_id": _BODY,
+            "pose": {"pose": {"position": xyz(position), "orientation": xyz(measured.as_quat())}},
+            "twist": {"twist": {"linear": xyz(linear), "angular": xyz(angular)}},
+        }
+
+    def _wind(self, time_s: float, stamp_s: float, rng: np.random.Generator) -> dict[str, Any]:
+        reported = rng.normal(self.flight.mean_wind, _WIND_NOISE_M_S)
+        return {"header": header(stamp_s, _MAP), "twist": {"twist": {"linear": xyz(reported)}}}
+
+    def _range(self, time_s: float, stamp_s: float, rng: np.random.Generator) -> dict[str, Any]:
+        state = self.flight.state(time_s)
+        upright = Rotation.from_quat(state.quaternion).as_matrix()[2, 2]
+        range_m = rng.normal((state.position[2] - CROP_Z_M) / upright + self._rig.range_up_m, _RANGE_NOISE_M)
+        return {"header": header(stamp_s, _BODY), "min_range": 0.1, "max_range": 40.0, "range": range_m}
+
+    def _fix(self, time_s: float, stamp_s: float, rng: np.random.Generator) -> dict[str, Any]:
+        point = rng.normal(self.flight.state(time_s).position[:2], _FIX_NOISE_M)
+        longitude, latitude = self._georeference.to_lon_lat(point[None])[0]
+        return {
+            "header": header(stamp_s, _BODY),
+            "longitude": longitude,
+            "latitude": latitude,
+            "position_covariance": np.eye(3).ravel() * _FIX_NOISE_M**2,
+            "position_covariance_type": 2,
+        }
+
+    def _camera_header(self, name: str, stamp_s: float) -> dict[str, Any]:
+        return header(stamp_s - self.plan.time_offset_s, SIMULATED_FRAME_PREFIX + name)
+
+    def _info(self, name: str, time_s: float, stamp_s: float, rng: np.random.Generator) -> dict[str, Any]:
+        return {
+            "header": self._camera_header(name, stamp_s),
+            "width": WIDTH_PX,
+            "height": HEIGHT_PX,
+            "distortion_model": "plumb_bob",
+            "d": np.zeros(5),
+            "k": MATRIX.ravel(),
+            "r": np.eye(3).ravel(),
+            "p": np.c_[MATRIX, np.zeros(3)].ravel(),
+        }
+
+    def _image(
+        self, name: str, camera: SimulatedCamera, time_s: float, stamp_s: float, rng: np.random.Generator
+    ) -> dict[str, Any]:
+        frame = camera.render(self.flight.state(time_s))
+        jpeg = cv2.imencode(".jpg", frame, (cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY))[1]
+        return {"header": self._camera_header(name, stamp_s), "format": "jpeg", "data": jpeg.ravel()}
+
+    def _frame_truth(
+        self, camera: SimulatedCamera, time_s: float, stamp_s: float, rng: np.random.Generator
+    ) -> dict[str, Any]:
+        state = self.flight.state(time_s)
+        boxes, things = camera.true_boxes(state)
+        stamp = self._camera_header("", stamp_s)["stamp"]
+        frame = truth.FrameTruth(
+            stamp_ns=stamp["sec"] * 10**9 + stamp["nanosec"],
+            time_s=stamp_s,
+            boxes=boxes.round(1).tolist(),
+            things=things.tolist(),
+            **{name: getattr(state, name).round(5).tolist() for name in state._fields[1:]},
+        )
+        return {"data": frame.model_dump_json()}
+
+    def messages(self, start_s: float = BAG_START_S) -> Iterator[Sent]:
+        """In order of arrival."""
+
+        def stream(topic: str, rate_hz: float, delay_s: float, fields: Callable[..., Any]) -> Iterator[Sent]:
+            rng = np.random.default_rng([self.plan.seed, 4, list(self.topics).index(topic)])
+
+            def make(time_s: float) -> Any:
+                return build(self.topics[topic], **fields(time_s, start_s + time_s, rng))
+
+            for tick in range(math.ceil(self.plan.seconds * rate_hz)):
+                yield Sent(start_s + tick / rate_hz + delay_s, topic, partial(make, tick / rate_hz))
+
+        field = partial(build, "std_msgs/msg/String", data=self.field_truth().model_dump_json())
+        streams = [
+            iter([Sent(start_s, truth.FIELD_TOPIC, field)]),
+            stream("odometry", 50, _AUTOPILOT_DELAY_S, self._odometry),
+            stream("range", 20, _AUTOPILOT_DELAY_S, self._range),
+            stream("fix", 5, _AUTOPILOT_DELAY_S, self._fix),
+            stream("wind", 4, _AUTOPILOT_DELAY_S, self._wind),
+        ]
+        for index, name in enumerate(self._rig.cameras):
+            mount = Mount.of_camera(self._rig, index)
+            rotation = mount_rotation(*np.add(mount.angles_deg, self.plan.mount_error_deg))
+            camera = SimulatedCamera(self.field, mount.position, rotation, self.plan.seed)
+            if index == 0:
+                streams.append(stream(truth.FRAME_TOPIC, FRAME_RATE_HZ, 0, partial(self._frame_truth, camera)))
+            for topic, fields in (
+                ("camera_info", partial(self._info, name)),
+                ("image_raw/compressed", partial(self._image, name, camera)),
+            ):
+                streams.append(stream(f"{name}/{topic}", FRAME_RATE_HZ, _FRAME_DELAY_S, fields))
+        return heapq.merge(*streams, key=lambda sent: sent.arrival_s)

@@ -1,0 +1,140 @@
+"""The schedule of pulses.
+
+Time is cut into valve periods, numbered from the clock's zero. Each nozzle's period is decided
+anew with every command until its valve has to switch, and from then on only a veto ends it.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from casa_perception.settings import Settings
+from casa_perception.spraying.aiming import Aim
+from casa_perception.spraying.classes import ClassRules
+from casa_perception.spraying.coverage import Coverage, Dose
+from casa_perception.spraying.dosing import open_rate_l_ha, valve_duties
+from casa_perception.spraying.navigation import Navigation
+from casa_perception.spraying.schedule import Pulse
+from casa_perception.spraying.swath import Swath
+
+_SAME_DUTY = 0.03
+_RATE_TOLERANCE = 0.05
+_SHORTEST_PULSE_S = 1e-3
+
+
+class _Firing(NamedTuple):
+    switch_on_s: float
+    duty: float
+    wanted_l_ha: float
+    dose: Dose
+
+
+@dataclass
+class PlannerCounts:
+    late_targets: int = 0
+    litres: float = 0.0
+    periods: int = 0
+    periods_under_rate: int = 0
+    periods_over_rate: int = 0
+
+
+class Planner:
+    def __init__(self, on_dose: Callable[[Dose], None]) -> None:
+        self.coverage = Coverage()
+        self.counts = PlannerCounts()
+        self._on_dose = on_dose
+        self._planned: dict[tuple[int, int], _Firing] = {}
+        self._begun: dict[tuple[int, int], _Firing] = {}
+
+    def _begin_due(self, until_s: float) -> None:
+        """Book the periods that the last command has opened by `until_s`, and drop the rest."""
+        counts = self.counts
+        for key, firing in self._planned.items():
+            if firing.switch_on_s <= until_s:
+                self._begun[key] = firing
+                share = firing.dose.rate_l_ha / firing.wanted_l_ha
+                counts.litres += firing.dose.litres
+                counts.periods += 1
+                counts.periods_under_rate += share < 1 - _RATE_TOLERANCE
+                counts.periods_over_rate += share > 1 + _RATE_TOLERANCE
+                self.coverage.add(firing.dose)
+                self._on_dose(firing.dose)
+        self._planned = {}
+
+    def stop(self, now_s: float) -> None:
+        """Every valve closes now."""
+        self._begin_due(now_s)
+        self._begun = {}
+
+    def plan(
+        self,
+        swath: Swath,
+        tracks: np.ndarray,
+        rules: ClassRules,
+        navigation: Navigation,
+        settings: Settings,
+        now_s: float,
+    ) -> list[Pulse]:
+        period_s, until_s = 1 / settings.valve_frequency_hz, now_s + settings.horizon_s
+        count = len(settings.nozzle_left_m)
+        open_lags_s = np.broadcast_to(settings.valve_open_lag_s, count)
+        arrival_s = now_s + settings.command_delay_s
+        self._begin_due(arrival_s)
+        self.coverage.settle(now_s)
+        first = math.floor(now_s / period_s)
+        periods = np.arange(first, math.ceil((until_s + open_lags_s.max()) / period_s))
+        switch_on_s = periods[:, None] * period_s - open_lags_s
+        aim = Aim(swath, periods * period_s - now_s, settings)
+        first_free_s = math.ceil((arrival_s + open_lags_s.min()) / period_s) * period_s - now_s
+        self.counts.late_targets += aim.mark_late(tracks, first_free_s)
+        wanted, vetoed = aim.wanted_rates(tracks, rules, navigation, self.coverage)
+        if self._begun and not wanted.any():
+            vetoed = aim.vetoed(tracks, navigation)
+        self._begun = {
+            (nozzle, period): firing
+            for (nozzle, period), firing in self._begun.items()
+            if period >= first and not vetoed[period - first, nozzle]
+        }
+        wanted[vetoed | (switch_on_s <= arrival_s) | (switch_on_s >= until_s - _SHORTEST_PULSE_S)] = 0
+        if wanted.any():
+            duties, spans = valve_duties(wanted, aim.speeds_m_s, periods[:, None], settings)
+            rates = duties / spans * open_rate_l_ha(aim.speeds_m_s, settings)
+            lengths_m = np.minimum(spans * aim.speeds_m_s, aim.speeds_m_s + settings.fan_length_m / period_s) * period_s
+            heading_rad = math.atan2(swath.axes[0, 1], swath.axes[0, 0])
+            for row, nozzle in np.argwhere(duties).tolist():
+                at, duty = (row, nozzle), duties.item(row, nozzle)
+                dose = Dose(
+                    (first + row) * period_s,
+                    nozzle,
+                    aim.points.item(row, nozzle, 0),
+                    aim.points.item(row, nozzle, 1),
+                    heading_rad,
+                    lengths_m.item(at),
+                    settings.nozzle_spacing_m,
+                    rates.item(at),
+                    duty * period_s * settings.nozzle_flow_l_min / 60,
+                )
+                self._planned[nozzle, first + row] = _Firing(switch_on_s.item(at), duty, wanted.item(at), dose)
+        return self._pulses(settings, now_s, until_s)
+
+    def _pulses(self, settings: Settings, now_s: float, until_s: float) -> list[Pulse]:
+        """Neighbouring periods of one duty make one pulse."""
+        period_s, close_lags_s = 1 / settings.valve_frequency_hz, settings.valve_close_lag_s
+        pulses: list[Pulse] = []
+        before = None
+        for (nozzle, period), firing in sorted((self._planned | self._begun).items()):
+            close_lag_s = close_lags_s[nozzle % len(close_lags_s)]
+            end_s = min((period + 1) * period_s - close_lag_s, until_s)
+            pulse = Pulse(nozzle, firing.switch_on_s, end_s, firing.duty, firing.dose.rate_l_ha)
+            if before == (nozzle, period - 1) and abs(pulses[-1].duty - pulse.duty) < _SAME_DUTY:
+                pulse = pulses.pop()._replace(end_s=end_s)
+            elif before == (nozzle, period - 1):
+                pulses[-1] = pulses[-1]._replace(end_s=pulse.start_s)
+            elif before is not None and before[0] == nozzle:
+                pulses[-1] = pulses[-1]._replace(end_s=min(pulses[-1].end_s, pulse.start_s))
+            pulses.append(pulse)
+            before = nozzle, period
+        return [pulse for pulse in pulses if pulse.end_s > max(now_s, pulse.start_s)]

@@ -1,0 +1,54 @@
+"""Spray commands, and the valve states that a controller reads from them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from casa_perception.settings import MAX_HORIZON_S
+from casa_perception.spraying.hold import Hold
+from casa_perception.stamps import seconds
+
+_STAMP_ROUNDING_S = 1e-5
+
+
+class Pulse(NamedTuple):
+    nozzle: int
+    start_s: float
+    end_s: float
+    duty: float
+    rate_l_ha: float
+
+
+class Command(NamedTuple):
+    stamp_s: float
+    valid_until_s: float
+    pulses: Sequence[Pulse] = ()
+    hold: Hold | None = None
+
+    def duties(self, now_s: float, nozzle_count: int) -> list[float]:
+        """What each valve should be doing now. 0 is closed."""
+        duties = [0.0] * nozzle_count
+        if self.stamp_s - MAX_HORIZON_S <= now_s < self.valid_until_s:
+            for pulse in self.pulses:
+                if pulse.start_s <= now_s < pulse.end_s and pulse.nozzle < nozzle_count:
+                    duties[pulse.nozzle] = pulse.duty
+        return duties
+
+    def switch_times_s(self) -> list[float]:
+        """Every time at which `duties` may change, in order."""
+        edges = {edge for pulse in self.pulses for edge in (pulse.start_s, pulse.end_s)}
+        return sorted(edges | {self.valid_until_s})
+
+
+def read_command(message: Any) -> Command:
+    """A SprayCommand as a controller should take it: one that breaks the contract opens nothing."""
+    stamp_s, valid_until_s = seconds(message.header.stamp), seconds(message.valid_until)
+    pulses = [
+        Pulse(pulse.nozzle, seconds(pulse.start), seconds(pulse.end), pulse.duty, pulse.rate_l_ha)
+        for pulse in message.pulses
+    ]
+    sound = (
+        not message.hold_reason
+        and valid_until_s - stamp_s <= MAX_HORIZON_S + _STAMP_ROUNDING_S
+        and all(0 <= pulse.duty <= 1 for pulse in pulses)
+    )
+    return Command(stamp_s, valid_until_s, pulses if sound else ())

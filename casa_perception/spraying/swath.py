@@ -1,0 +1,51 @@
+"""Where the boom's spray lands, from what an operator can calibrate."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from casa_perception.settings import Settings
+from casa_perception.spraying.poses import Pose
+
+_ATTITUDE_ERROR_RAD = 0.007
+
+
+class Swath(NamedTuple):
+    """Coordinates are (along, across): ahead of the aircraft and to its left, in metres."""
+
+    origin: np.ndarray
+    axes: np.ndarray
+    """Rows are the along and across directions in the world."""
+    centres: np.ndarray
+    """Where each nozzle's fan lands for liquid that leaves now."""
+    velocities: np.ndarray
+    """How those points move. In a turn the outer ones are faster."""
+    error_m: float
+    """The standard deviation of the landing points."""
+
+    def from_world(self, points: np.ndarray) -> np.ndarray:
+        return (points - self.origin) @ self.axes.T
+
+    def to_world(self, points: np.ndarray) -> np.ndarray:
+        return points @ self.axes + self.origin
+
+
+def nozzle_positions(settings: Settings) -> np.ndarray:
+    return np.array([(settings.boom_forward_m, left, settings.boom_up_m) for left in settings.nozzle_left_m])
+
+
+def predict_swath(pose: Pose, crop_z_m: float, wind: np.ndarray, settings: Settings) -> Swath:
+    nozzles = nozzle_positions(settings)
+    heights_m = pose.position[2] + nozzles @ pose.rotation[2] - crop_z_m
+    # The downwash blows along the aircraft's own axis, so tilt aims the spray.
+    nozzles[:, 2] -= settings.tilt_share * heights_m / pose.rotation[2, 2]
+    drift_s = settings.drift_s_per_m * heights_m
+    centres = nozzles @ pose.rotation[:2].T + settings.carry_s * pose.velocity[:2] + drift_s[:, None] * wind
+    velocities = pose.velocity[:2] + nozzles @ pose.rotation_rate[:2].T
+    heading_rad = math.atan2(pose.rotation[1, 0], pose.rotation[0, 0])
+    cos, sin = math.cos(heading_rad), math.sin(heading_rad)
+    axes = np.array([(cos, sin), (-sin, cos)])
+    gusts_m = settings.gust_share * math.hypot(*wind) * drift_s.max()
+    error_m = math.hypot(settings.landing_error_m, gusts_m, _ATTITUDE_ERROR_RAD * heights_m.max())
+    return Swath(pose.position[:2], axes, centres @ axes.T, velocities @ axes.T, error_m)
