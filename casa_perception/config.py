@@ -17,6 +17,8 @@ def _complaint(kind: type[BaseModel], error: ErrorDetails) -> str:
     name = ".".join(map(str, error["loc"]))
     if error["type"] == "extra_forbidden":
         return str(unknown_name("setting", name, kind.model_fields))
+    if error["type"] == "missing":
+        return f"Setting '{name}' is required."
     cause = error["msg"].removeprefix("Value error, ")
     return f"Setting '{name}' is {error.get('input')!r}: {cause}." if name else f"{cause}."
 

@@ -6,16 +6,17 @@ The ROS parameters, the checks, `--config` and docs/settings.md all come from `S
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
+from pydantic.fields import FieldInfo
 
 
 MAX_HORIZON_S = 0.3
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     return value if isinstance(value, str) or hasattr(value, "__len__") else [value]
 
 
-def _number(default: Any, low: float, high: float, text: str, live: bool = False) -> Any:
+def number(default: Any, low: float, high: float, text: str, live: bool = False) -> Any:
     return Field(default, ge=low, le=high, description=text, json_schema_extra={"live": live}, strict=True)
 
 
@@ -24,7 +25,7 @@ def _each(default: Any, low: float, high: float, text: str, live: bool = False) 
     return Field(default, description=text, json_schema_extra={"live": live, "range": [low, high]})
 
 
-Numbers = Annotated[tuple[float, ...], BeforeValidator(_listed)]
+Numbers = Annotated[tuple[float, ...], BeforeValidator(listed)]
 Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 ]
@@ -36,7 +37,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         "auto", description="`auto` is TensorRT where there is an NVIDIA GPU, else OpenVINO."
     )
     armed: bool = Field(False, description="Start armed. Otherwise call the `arm` service.")
-    min_score: float = _number(0.05, 0.001, 0.9, "The lowest score published on `detections`.")
+    min_score: float = number(0.05, 0.001, 0.9, "The lowest score published on `detections`.")
 
     cameras: Names = Field(
         ("camera",),
@@ -58,66 +59,66 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     nozzle_left_m: Numbers = _each(
         (0.75, 0.25, -0.25, -0.75), -20, 20, "Each nozzle, left of the body origin. The first is nozzle 0."
     )
-    boom_forward_m: float = _number(-0.3, -5, 5, "The boom, ahead of the body origin.")
-    boom_up_m: float = _number(0.0, -5, 5, "The boom, above the body origin.")
-    nozzle_spacing_m: float = _number(0.5, 0.05, 5, "The strip that one nozzle doses in full.")
-    fan_width_m: float = _number(0.7, 0.05, 8, "A fan on the crop, with its tapered ends.")
-    fan_length_m: float = _number(0.25, 0.02, 3, "A fan on the crop, along the flight.")
-    nozzle_flow_l_min: float = _number(2.0, 0.01, 30, "One nozzle's flow when fully open.")
-    valve_frequency_hz: float = _number(20.0, 5, 100, "The valves' PWM frequency.")
+    boom_forward_m: float = number(-0.3, -5, 5, "The boom, ahead of the body origin.")
+    boom_up_m: float = number(0.0, -5, 5, "The boom, above the body origin.")
+    nozzle_spacing_m: float = number(0.5, 0.05, 5, "The strip that one nozzle doses in full.")
+    fan_width_m: float = number(0.7, 0.05, 8, "A fan on the crop, with its tapered ends.")
+    fan_length_m: float = number(0.25, 0.02, 3, "A fan on the crop, along the flight.")
+    nozzle_flow_l_min: float = number(2.0, 0.01, 30, "One nozzle's flow when fully open.")
+    valve_frequency_hz: float = number(20.0, 5, 100, "The valves' PWM frequency.")
     valve_open_lag_s: Numbers = _each((0.02,), 0, 0.15, "From switching on to flow. One value, or one per nozzle.")
     valve_close_lag_s: Numbers = _each((0.01,), 0, 0.15, "From switching off to no flow. One value, or one per nozzle.")
-    min_duty: float = _number(0.4, 0.05, 1, "The lowest duty that keeps the fan's shape.")
-    command_delay_s: float = _number(0.005, 0, 0.1, "The time a command takes to reach the controller.")
-    horizon_s: float = _number(0.25, 0.1, MAX_HORIZON_S, "How long a command stays valid.")
+    min_duty: float = number(0.4, 0.05, 1, "The lowest duty that keeps the fan's shape.")
+    command_delay_s: float = number(0.005, 0, 0.1, "The time a command takes to reach the controller.")
+    horizon_s: float = number(0.25, 0.1, MAX_HORIZON_S, "How long a command stays valid.")
 
-    carry_s: float = _number(0.06, 0, 0.5, "Forward carry of the droplets, in metres per m/s of speed.")
-    drift_s_per_m: float = _number(0.08, 0, 0.5, "Drift, in metres per m/s of wind and metre of height.")
-    tilt_share: float = _number(1.0, 0, 1.5, "How far the spray follows the aircraft's tilt. 0 falls plumb.")
-    gust_share: float = _number(0.25, 0, 1, "The gusts' standard deviation, as a share of the mean wind.")
-    landing_error_m: float = _number(0.04, 0.005, 1, "The landing point's standard deviation in still air.")
-    margin_sigmas: float = _number(2.0, 0, 5, "Spray this many standard deviations round a target.", True)
+    carry_s: float = number(0.06, 0, 0.5, "Forward carry of the droplets, in metres per m/s of speed.")
+    drift_s_per_m: float = number(0.08, 0, 0.5, "Drift, in metres per m/s of wind and metre of height.")
+    tilt_share: float = number(1.0, 0, 1.5, "How far the spray follows the aircraft's tilt. 0 falls plumb.")
+    gust_share: float = number(0.25, 0, 1, "The gusts' standard deviation, as a share of the mean wind.")
+    landing_error_m: float = number(0.04, 0.005, 1, "The landing point's standard deviation in still air.")
+    margin_sigmas: float = number(2.0, 0, 5, "Spray this many standard deviations round a target.", True)
 
-    rate_l_ha: float = _number(80.0, 1, 2000, "The rate for a class that has none of its own.", True)
+    rate_l_ha: float = number(80.0, 1, 2000, "The rate for a class that has none of its own.", True)
     class_rate_l_ha: dict[str, float] = _each({}, 0, 2000, "Rates by class name. 0 leaves a class alone.", True)
     class_threshold: dict[str, float] = _each(
         {}, 0.01, 1, "The score that makes a target, by class name. Default: the model's own.", True
     )
-    light_rate_scale: float = _number(
+    light_rate_scale: float = number(
         1.0, 0.1, 1, "The share of the rate for the lightest infestation. 1 turns severity off.", True
     )
-    severe_cover: float = _number(
+    severe_cover: float = number(
         0.05, 0.001, 1, "The share of ground within 0.5 m that targets cover where the full rate applies.", True
     )
-    confirm_frames: int = _number(2, 1, 30, "Frames in which a target must reach its threshold.", True)
+    confirm_frames: int = number(2, 1, 30, "Frames in which a target must reach its threshold.", True)
     protected_classes: Names | None = Field(
         None, description="Classes that veto spray. Default: those that the model names."
     )
-    veto_score: float = _number(0.1, 0.001, 1, "One sighting of a protected class at this score vetoes.", True)
-    protected_buffer_m: float = _number(0.3, 0, 20, "Kept clear round a protected animal, on top of drift.")
+    veto_score: float = number(0.1, 0.001, 1, "One sighting of a protected class at this score vetoes.", True)
+    protected_buffer_m: float = number(0.3, 0, 20, "Kept clear round a protected animal, on top of drift.")
 
     no_spray_zones: str = Field("", description="A GeoJSON file of ground that is never sprayed.")
     field_boundary: str = Field("", description="A GeoJSON file of the ground that may be sprayed.")
     prescription: str = Field("", description="A GeoJSON file of polygons whose `scale` multiplies the rate.")
-    zone_buffer_m: float = _number(
+    zone_buffer_m: float = number(
         1.0, 0, 200, "Kept clear of zones and inside the boundary, on top of drift and GNSS error."
     )
 
-    crop_height_m: float | None = _number(
+    crop_height_m: float | None = number(
         None, -500, 500, "The crop's top above the odometry's origin. Required without `range`."
     )
-    range_up_m: float = _number(0.0, -5, 5, "The rangefinder, above the body origin.")
-    min_height_m: float = _number(1.0, 0.2, 30, "Hold below this height over the crop.")
-    max_height_m: float = _number(5.0, 0.3, 30, "Hold above this height over the crop.")
-    min_speed_m_s: float = _number(0.8, 0.3, 30, "Hold below this ground speed.")
-    max_speed_m_s: float = _number(12.0, 0.5, 30, "Hold above this ground speed.")
-    max_tilt_deg: float = _number(25.0, 1, 45, "Hold above this tilt.")
-    max_wind_m_s: float = _number(6.0, 0, 20, "Hold above this wind.")
-    max_frame_age_s: float = _number(0.5, 0.05, 2, "Hold when a camera's newest frame is older.")
-    max_odometry_age_s: float = _number(0.2, 0.02, 1, "Hold when the newest odometry is older.")
-    max_range_age_s: float = _number(1.0, 0.05, 10, "Hold when `range` was there and is older.")
-    max_wind_age_s: float = _number(3.0, 0.05, 60, "Hold when `wind` was there and is older.")
-    max_fix_age_s: float = _number(2.0, 0.05, 10, "With any map set, hold when `fix` is older.")
+    range_up_m: float = number(0.0, -5, 5, "The rangefinder, above the body origin.")
+    min_height_m: float = number(1.0, 0.2, 30, "Hold below this height over the crop.")
+    max_height_m: float = number(5.0, 0.3, 30, "Hold above this height over the crop.")
+    min_speed_m_s: float = number(0.8, 0.3, 30, "Hold below this ground speed.")
+    max_speed_m_s: float = number(12.0, 0.5, 30, "Hold above this ground speed.")
+    max_tilt_deg: float = number(25.0, 1, 45, "Hold above this tilt.")
+    max_wind_m_s: float = number(6.0, 0, 20, "Hold above this wind.")
+    max_frame_age_s: float = number(0.5, 0.05, 2, "Hold when a camera's newest frame is older.")
+    max_odometry_age_s: float = number(0.2, 0.02, 1, "Hold when the newest odometry is older.")
+    max_range_age_s: float = number(1.0, 0.05, 10, "Hold when `range` was there and is older.")
+    max_wind_age_s: float = number(3.0, 0.05, 60, "Hold when `wind` was there and is older.")
+    max_fix_age_s: float = number(2.0, 0.05, 10, "With any map set, hold when `fix` is older.")
 
     @model_validator(mode="after")
     def _fit_together(self) -> "Settings":
@@ -150,7 +151,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             raise ValueError(f"{name} needs 1 or {len(owners)} values, not {len(values)}")
 
 
-def is_live(name: str) -> bool:
+def is_live(field: FieldInfo) -> bool:
     """Whether `ros2 param set` may change the setting in flight."""
-    extra = Settings.model_fields[name].json_schema_extra
+    extra = field.json_schema_extra
     return isinstance(extra, dict) and bool(extra["live"])

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from casa_perception.cli.options import Backend, JsonFile, Model, write_json
+from casa_perception.cli.options import Backend, JsonFile, Model
 from casa_perception.errors import CasaError
+from casa_perception.files import write_json
 
 
 def detect(

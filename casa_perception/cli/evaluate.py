@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from casa_perception.cli.options import Backend, JsonFile, Model, write_json
+from casa_perception.cli.options import Backend, JsonFile, Model
 from casa_perception.errors import CasaError
+from casa_perception.files import write_json
 
 
 def evaluate(

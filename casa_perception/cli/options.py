@@ -1,8 +1,7 @@
-"""Options and output that several verbs share."""
+"""Options that several verbs share."""
 
-import json
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -25,10 +24,3 @@ Protect = Annotated[
     list[str] | None,
     typer.Option(help="A class that vetoes spray, beside bees, wasps and earthworms. Repeatable."),
 ]
-
-
-def write_json(path: Path, content: Any) -> None:
-    from casa_perception.files import replacing
-
-    with replacing(path) as scratch:
-        scratch.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")

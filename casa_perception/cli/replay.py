@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from casa_perception.cli.options import Bag, Config, JsonFile, ModelOverride, Topics, write_json
+from casa_perception.cli.options import Bag, Config, JsonFile, ModelOverride, Topics
 from casa_perception.errors import CasaError
+from casa_perception.files import write_json
 
 
 def replay(

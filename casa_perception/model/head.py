@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from casa_perception.model.layers import conv3x3
+from casa_perception.model.max_filter import MaxFilter
 from casa_perception.model.sizes import Architecture
 
 DISTANCE_BINS = 12
@@ -14,16 +15,17 @@ _RARE_OBJECT_LOGIT = -6.0
 
 
 class Branch(nn.Module):
-    """Per cell: `box_channels` numbers for the box, then a logit per class."""
+    """Per cell: the distances to the box's four sides, then a logit per class."""
 
-    def __init__(self, architecture: Architecture, class_count: int, box_channels: int) -> None:
+    def __init__(self, architecture: Architecture, class_count: int, one_to_one: bool) -> None:
         super().__init__()
-        self.box_channels = box_channels
+        self.box_channels = 4 if one_to_one else 4 * DISTANCE_BINS
+        self.max_filter = MaxFilter(len(architecture.widths)) if one_to_one else None
         self.towers = nn.ModuleList(
             nn.Sequential(*(conv3x3(width, width, architecture.separable) for _ in range(depth)))
             for width, depth in zip(architecture.widths, architecture.head_depths, strict=True)
         )
-        bias = torch.tensor([1.5] * box_channels + [_RARE_OBJECT_LOGIT] * class_count)
+        bias = torch.tensor([1.5] * self.box_channels + [_RARE_OBJECT_LOGIT] * class_count)
         self.predictors = nn.ModuleList()
         for width in architecture.widths:
             predictor = nn.Conv2d(width, len(bias), 1)
@@ -33,12 +35,14 @@ class Branch(nn.Module):
 
     def forward(self, levels: Sequence[Tensor]) -> Tensor:
         """Shape (batch, cells, channels), with P2's cells first, row by row."""
-        return torch.cat(
-            [
-                predictor(tower(level)).permute(0, 2, 3, 1).flatten(1, 2)
-                for tower, predictor, level in zip(
-                    self.towers, self.predictors, levels, strict=True
-                )
-            ],
-            dim=1,
-        )
+        maps = [
+            predictor(tower(level))
+            for tower, predictor, level in zip(self.towers, self.predictors, levels, strict=True)
+        ]
+        if self.max_filter is not None:
+            logits = self.max_filter([level[:, self.box_channels :] for level in maps])
+            maps = [
+                torch.cat([level[:, : self.box_channels], own], dim=1)
+                for level, own in zip(maps, logits, strict=True)
+            ]
+        return torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], dim=1)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from casa_perception.model.acg import Acg
 from casa_perception.model.backbone import Backbone
 from casa_perception.model.dasa import Dasa
-from casa_perception.model.head import DISTANCE_BINS, Branch
+from casa_perception.model.head import Branch
 from casa_perception.model.hfpn import HfpnNano
 from casa_perception.model.sizes import Architecture
 
@@ -34,8 +34,8 @@ class CasaYolo(nn.Module):
         self.acg = nn.ModuleDict(
             {level: Acg(width, architecture.separable) for level, width in widths.items()}
         )
-        self.one_to_many = Branch(architecture, class_count, 4 * DISTANCE_BINS)
-        self.one_to_one = Branch(architecture, class_count, 4)
+        self.one_to_many = Branch(architecture, class_count, one_to_one=False)
+        self.one_to_one = Branch(architecture, class_count, one_to_one=True)
 
     def pyramid(self, frames: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """P2 to P5, and each ACG's edge strength."""

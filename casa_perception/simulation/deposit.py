@@ -45,6 +45,11 @@ class Valves:
             if duty != before:
                 changes.append((time_s, duty, opened_s if before else time_s))
 
+    def duties(self, times_s: np.ndarray) -> np.ndarray:
+        """As set, without lag. Shape (times, nozzles)."""
+        tables = map(np.transpose, self._changes)
+        return np.transpose([duties[np.searchsorted(changed_s, times_s, "right") - 1] for changed_s, duties, _ in tables])
+
     def flows(self, times_s: np.ndarray) -> np.ndarray:
         """Shape (times, nozzles). What came before these times is forgotten."""
         flows, sprayer = [], self._sprayer

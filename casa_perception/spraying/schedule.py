@@ -1,5 +1,7 @@
 """Spray commands, and the valve states that a controller reads from them."""
 
+import math
+import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -52,3 +54,26 @@ def read_command(message: Any) -> Command:
         and all(0 <= pulse.duty <= 1 for pulse in pulses)
     )
     return Command(stamp_s, valid_until_s, pulses if sound else ())
+
+
+class Follower:
+    """A controller's side of the contract: the newest command, under a watchdog."""
+
+    def __init__(self, nozzle_count: int) -> None:
+        self._nozzle_count = nozzle_count
+        self._command = Command(0.0, 0.0)
+        self._expires_s = -math.inf
+
+    def receive(self, message: Any, now_s: float) -> None:
+        command = read_command(message)
+        self._command = command if abs(now_s - command.stamp_s) <= MAX_HORIZON_S else Command(now_s, now_s)
+        # The watchdog has its own clock, since ROS time can stop or step back.
+        self._expires_s = time.monotonic() + min(command.valid_until_s - now_s, MAX_HORIZON_S)
+
+    def state(self, now_s: float) -> tuple[list[float], float]:
+        """Each valve's duty, and the seconds for which those hold unless a command comes."""
+        left_s = self._expires_s - time.monotonic()
+        if left_s <= 0:
+            return [0.0] * self._nozzle_count, math.inf
+        waits_s = [time_s - now_s for time_s in self._command.switch_times_s() if time_s > now_s]
+        return self._command.duties(now_s, self._nozzle_count), min([left_s, *waits_s])

@@ -44,10 +44,11 @@ def _rank_in_group(groups: Tensor, merit: Tensor) -> Tensor:
 
 @torch.no_grad()
 def assign(
-    batch: Batch, objects: Tensor, cells: Tensor, boxes: Tensor, scores: Tensor, top: int
+    batch: Batch, objects: Tensor, cells: Tensor, boxes: Tensor, scores: Tensor, one_to_one: bool
 ) -> Matches:
-    """Keep each object's `top` candidates, given the box and score that each one predicts."""
+    """Keep each object's best candidate, or its best ten, given the box and score that each one predicts."""
     overlap = iou(boxes, batch.boxes[objects])
+    top = 1 if one_to_one else 10
     alignment = scores.sqrt() * overlap.clamp(min=1e-3).pow(6)
     kept = (_rank_in_group(objects, alignment) < top).nonzero()[:, 0]
     # A cell that two objects want serves the one that it overlaps more.

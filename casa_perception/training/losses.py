@@ -1,5 +1,7 @@
 """The detection loss of both branches (CASA-YOLO, eq. 17; POD-YOLO's LMR)."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -8,7 +10,7 @@ from torchvision.ops import complete_box_iou_loss, sigmoid_focal_loss
 from casa_perception.inference.cells import cell_grid
 from casa_perception.model.head import DISTANCE_BINS
 from casa_perception.model.network import Predictions
-from casa_perception.training.assignment import assign, candidate_cells
+from casa_perception.training.assignment import Matches, assign, candidate_cells
 from casa_perception.training.batches import Batch
 from casa_perception.training.edge_loss import edge_loss
 from casa_perception.training.overlap import siou_loss
@@ -24,6 +26,17 @@ def varifocal_loss(logits: Tensor, quality: Tensor) -> Tensor:
 
 def _focal_loss(logits: Tensor, quality: Tensor) -> Tensor:
     return sigmoid_focal_loss(logits, quality, alpha=-1, gamma=1.5, reduction="sum")
+
+
+def _cross_entropy(logits: Tensor, quality: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(logits, quality, reduction="sum")
+
+
+ClassLoss = BoxLoss = Callable[[Tensor, Tensor], Tensor]
+_FAMILIES: dict[str, tuple[ClassLoss, BoxLoss]] = {
+    "casa": (varifocal_loss, siou_loss),
+    "pod": (_focal_loss, complete_box_iou_loss),
+}
 
 
 def _distribution_focal_loss(bins: Tensor, distances: Tensor) -> Tensor:
@@ -42,43 +55,53 @@ def _boxes(box_channels: Tensor, cells: Tensor) -> Tensor:
     return torch.cat([cells[:, :2] - reach[:, :2], cells[:, :2] + reach[:, 2:]], dim=1)
 
 
-def _branch_loss(
-    output: Tensor, batch: Batch, grid: Tensor, candidates: tuple[Tensor, Tensor], top: int, family: str
-) -> Tensor:
-    split = 4 * DISTANCE_BINS if top > 1 else 4
+def _matches(
+    output: Tensor, batch: Batch, grid: Tensor, candidates: tuple[Tensor, Tensor], one_to_one: bool
+) -> Matches:
+    split = 4 if one_to_one else 4 * DISTANCE_BINS
     objects, cells = candidates
     rows = output.detach()[batch.frame_ids[objects], cells]
     scores = rows.gather(1, split + batch.class_ids[objects, None])[:, 0].sigmoid()
-    objects, cells, quality = assign(
-        batch, objects, cells, _boxes(rows[:, :split], grid[cells]), scores, top
-    )
-    frames, wanted, matched = batch.frame_ids[objects], batch.boxes[objects], grid[cells]
-    logits, box_channels = output[..., split:], output[frames, cells, :split]
-    wanted_scores = torch.zeros_like(logits).index_put((frames, cells, batch.class_ids[objects]), quality)
-    class_loss, box_loss = (
-        (varifocal_loss, siou_loss) if family == "casa" else (_focal_loss, complete_box_iou_loss)
-    )
+    return assign(batch, objects, cells, _boxes(rows[:, :split], grid[cells]), scores, one_to_one)
+
+
+def _class_loss(logits: Tensor, batch: Batch, matches: Matches, loss: ClassLoss) -> Tensor:
+    objects, cells, quality = matches
+    places = batch.frame_ids[objects], cells, batch.class_ids[objects]
+    wanted = torch.zeros_like(logits).index_put(places, quality)
+    return _CLASS_WEIGHT * loss(logits, wanted) / quality.sum().clamp(min=1)
+
+
+def _box_loss(channels: Tensor, batch: Batch, grid: Tensor, matches: Matches, loss: BoxLoss) -> Tensor:
+    objects, cells, quality = matches
+    predicted, wanted, matched = channels[batch.frame_ids[objects], cells], batch.boxes[objects], grid[cells]
     distances = torch.cat([matched[:, :2] - wanted[:, :2], wanted[:, 2:] - matched[:, :2]], dim=1)
     distances = distances / matched[:, 2:]
-    distance_loss = (
-        _distribution_focal_loss(box_channels, distances)
-        if top > 1
-        else (box_channels - distances).abs().mean(1)
-    )
-    placing = _BOX_WEIGHT * box_loss(_boxes(box_channels, matched), wanted)
-    placing = placing + _DISTANCE_WEIGHT * distance_loss
-    total = _CLASS_WEIGHT * class_loss(logits, wanted_scores) + (placing * quality).sum()
-    return total / quality.sum().clamp(min=1)
+    if predicted.shape[1] > 4:
+        distance_loss = _distribution_focal_loss(predicted, distances)
+    else:
+        distance_loss = (predicted - distances).abs().mean(1)
+    each = _BOX_WEIGHT * loss(_boxes(predicted, matched), wanted) + _DISTANCE_WEIGHT * distance_loss
+    return (each * quality).sum() / quality.sum().clamp(min=1)
 
 
 def total_loss(predictions: Predictions, batch: Batch, progress: float, family: str) -> Tensor:
     """`progress` runs from 0 to 1, and moves the weight to the branch that flies."""
+    class_loss, box_loss = _FAMILIES[family]
     grid = torch.from_numpy(cell_grid(*batch.frames.shape[1:3])).to(batch.boxes.device)
     candidates = candidate_cells(batch.boxes, grid)
-    many = _branch_loss(predictions.one_to_many, batch, grid, candidates, 10, family)
-    one = _branch_loss(predictions.one_to_one, batch, grid, candidates, 1, family)
-    one_share = 0.3 + 0.55 * progress
-    loss = (1 - one_share) * many + one_share * one
+    many, one, split = predictions.one_to_many, predictions.one_to_one, 4 * DISTANCE_BINS
+    crowd = _matches(many, batch, grid, candidates, one_to_one=False)
+    winners = _matches(one, batch, grid, candidates, one_to_one=True)
+    many_loss = _class_loss(many[..., split:], batch, crowd, class_loss)
+    many_loss += _box_loss(many[..., :split], batch, grid, crowd, box_loss)
+    # A focal weight would make a second, weaker box nearly free.
+    one_loss = _class_loss(one[..., 4:], batch, winners, _cross_entropy)
+    # Any cell of the crowd may win next time, so all of them learn the box.
+    for matches in (winners, crowd):
+        one_loss += _box_loss(one[..., :4], batch, grid, matches, box_loss) / 2
+    one_share = 0.3 + 0.4 * progress
+    loss = (1 - one_share) * many_loss + one_share * one_loss
     edge_weight = _EDGE_WEIGHT * (1 - progress / _EDGE_LOSS_ENDS_AT)
     if edge_weight > 0 and predictions.edges:
         loss = loss + edge_weight * edge_loss(predictions.edges, batch)

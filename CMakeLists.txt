@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.16)
+project(casa_perception)
+
+find_package(ament_cmake REQUIRED)
+find_package(ament_cmake_python REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(builtin_interfaces REQUIRED)
+find_package(geometry_msgs REQUIRED)
+find_package(std_msgs REQUIRED)
+
+rosidl_generate_interfaces(${PROJECT_NAME}
+  msg/Detection.msg
+  msg/DetectionArray.msg
+  msg/NozzlePulse.msg
+  msg/SprayCommand.msg
+  DEPENDENCIES builtin_interfaces geometry_msgs std_msgs
+)
+
+# The message generator has made a Python package of this name already, and ours joins it.
+install(DIRECTORY casa_perception DESTINATION "${PYTHON_INSTALL_DIR}" PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
+
+foreach(node perception_node mavlink_sprayer example_sprayer simulator_node)
+  configure_file(scripts/node.in nodes/${node} @ONLY)
+  install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/nodes/${node} DESTINATION lib/${PROJECT_NAME})
+endforeach()
+
+ament_export_dependencies(rosidl_default_runtime)
+ament_package()

@@ -1,0 +1,1 @@
+"""Valves on an autopilot's outputs, driven over MAVLink."""

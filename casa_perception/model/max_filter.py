@@ -1,0 +1,30 @@
+"""Lateral inhibition for the one-to-one branch, after DeFCN's 3D max filtering.
+
+Each level's tower is small and sees nothing of the other levels, so alone it cannot tell whether
+a neighbouring cell is already reporting the same object.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class MaxFilter(nn.Module):
+    """Lowers a cell's logits by a learnt multiple of how far it trails its strongest neighbour."""
+
+    def __init__(self, level_count: int) -> None:
+        super().__init__()
+        self.log_gains = nn.Parameter(torch.full((level_count,), 1.3))
+
+    def forward(self, logits: list[Tensor]) -> list[Tensor]:
+        bests = [level.amax(1, keepdim=True) if level.shape[1] > 1 else level for level in logits]
+        filtered = []
+        for index, (level, best) in enumerate(zip(logits, bests, strict=True)):
+            rivals = best
+            if index > 0:
+                rivals = torch.maximum(rivals, functional.max_pool2d(bests[index - 1], 2))
+            if index + 1 < len(bests):
+                rivals = torch.maximum(rivals, functional.interpolate(bests[index + 1], scale_factor=2.0))
+            lead = functional.max_pool2d(rivals, 3, 1, 1) - best
+            filtered.append(level - self.log_gains[index].exp() * lead)
+        return filtered

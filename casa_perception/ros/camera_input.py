@@ -1,0 +1,53 @@
+"""One camera's image subscription, made to match its publisher."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.subscription import Subscription
+from sensor_msgs.msg import CompressedImage, Image
+
+_PATIENCE_S = 3.0
+_IMAGE_TYPES = {"sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"}
+
+
+class CameraInput:
+    """A best-effort subscription loses most large frames of a reliable camera, and a reliable one
+    hears nothing from a best-effort camera. So it waits to see the publisher."""
+
+    def __init__(self, node: Node, camera: str, transport: str, on_image: Callable[[Any], None]) -> None:
+        self._node, self._on_image = node, on_image
+        raw = node.resolve_topic_name(f"{camera}/image_raw")
+        choices = {"raw": (raw, Image), "compressed": (f"{raw}/compressed", CompressedImage)}
+        self._choices = list(choices.values()) if transport == "auto" else [choices[transport]]
+        self._subscription: Subscription | None = None
+        self._matched: tuple[str, ReliabilityPolicy] | None = None
+        self._complain_at_s = time.monotonic() + _PATIENCE_S
+
+    def match_publisher(self) -> None:
+        """Call it now and then: a camera may start late, or come back with another QoS."""
+        node = self._node
+        for topic, kind in self._choices:
+            if publishers := node.get_publishers_info_by_topic(topic):
+                reliable = all(p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in publishers)
+                reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+                if self._matched != (topic, reliability):
+                    if self._subscription is not None:
+                        node.destroy_subscription(self._subscription)
+                    qos = QoSProfile(depth=1, reliability=reliability)
+                    self._subscription = node.create_subscription(kind, topic, self._on_image, qos)
+                    self._matched = topic, reliability
+                    node.get_logger().info(f"Taking frames from {topic}, {reliability.name.lower()}.")
+                return
+        if time.monotonic() >= self._complain_at_s:
+            self._complain_at_s += 10 * _PATIENCE_S
+            others = [
+                topic
+                for topic, types in node.get_topic_names_and_types()
+                if _IMAGE_TYPES & set(types) and not topic.endswith("/detections/image")
+            ]
+            node.get_logger().warning(
+                f"Nobody publishes {self._choices[0][0]}. Image topics that exist: {', '.join(others) or 'none'}."
+            )

@@ -1,0 +1,86 @@
+"""The node's health, as /diagnostics."""
+
+import time
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
+
+from casa_perception.frame_counts import FrameCounts
+from casa_perception.pipeline import Pipeline
+from casa_perception.spraying.hold import Hold
+from casa_perception.spraying.planner import PlannerCounts
+
+STAGES = ("stamp_to_start", "decode", "detect", "track", "publish")
+_OK, _WARN, _ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+_LOSS_CURE = (
+    "Start the camera's driver with FASTRTPS_DEFAULT_PROFILES_FILE set to this package's "
+    "config/fastdds.xml, or make it reliable."
+)
+
+
+class Diagnostics:
+    """Each report's levels and rates cover the time since the one before."""
+
+    def __init__(self, node_name: str, backend: str, camera_count: int) -> None:
+        self._node_name, self._backend = node_name, backend
+        self.frames = [FrameCounts() for _ in range(camera_count)]
+        self.stage_times_s: deque[Sequence[float]] = deque(maxlen=100)
+        self.last_errors = [""] * camera_count
+        self._frames_before = [FrameCounts() for _ in range(camera_count)]
+        self._planner_before = PlannerCounts()
+        self._reported_s = time.monotonic()
+
+    def _status(self, part: str, level: bytes, message: str, values: dict[str, Any]) -> DiagnosticStatus:
+        return DiagnosticStatus(
+            name=f"{self._node_name}: {part}",
+            hardware_id=self._backend,
+            level=level,
+            message=message,
+            values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
+        )
+
+    def _spraying(self, pipeline: Pipeline, hold: Hold | None) -> DiagnosticStatus:
+        counts, before = pipeline.planner.counts, self._planner_before
+        level, message = _OK, "Spraying is allowed."
+        if hold:
+            level, message = _WARN, f"Held, {hold}"
+        elif counts.periods_under_rate > before.periods_under_rate:
+            level, message = _WARN, "The rate cannot be reached: fly slower, or fit larger nozzles."
+        elif counts.late_targets > before.late_targets:
+            level, message = _WARN, "Targets were confirmed after the boom had passed."
+        self._planner_before = replace(counts)
+        values = {"hold_reason": hold.reason.value if hold else "", "tracks": len(pipeline.tracker.tracks)}
+        return self._status("spraying", level, message, values | asdict(counts))
+
+    def _detector(self) -> DiagnosticStatus:
+        values = {"backend": self._backend}
+        if times_s := self.stage_times_s.copy():
+            medians_ms = np.median(times_s, axis=0) * 1e3
+            values |= {f"{stage}_ms": f"{ms:.2f}" for stage, ms in zip(STAGES, medians_ms, strict=True)}
+        return self._status("detector", _OK, self._backend, values)
+
+    def _camera(self, index: int, name: str, elapsed_s: float) -> DiagnosticStatus:
+        counts, before = replace(self.frames[index]), self._frames_before[index]
+        self._frames_before[index] = counts
+        level, message = _OK, "Frames arrive."
+        if counts.bad > before.bad:
+            level, message = _ERROR, f"Frames are dropped: {self.last_errors[index]}"
+        elif counts.lost > before.lost:
+            level, message = _WARN, f"Frames are lost in transport. {_LOSS_CURE}"
+        elif counts.received == before.received:
+            level, message = _ERROR, "No frames arrive."
+        rates = {
+            "received_hz": f"{(counts.received - before.received) / elapsed_s:.1f}",
+            "processed_hz": f"{(counts.processed - before.processed) / elapsed_s:.1f}",
+        }
+        return self._status(name, level, message, rates | asdict(counts) | {"lost": counts.lost})
+
+    def statuses(self, pipeline: Pipeline, hold: Hold | None) -> list[DiagnosticStatus]:
+        now_s = time.monotonic()
+        elapsed_s, self._reported_s = now_s - self._reported_s, now_s
+        cameras = [self._camera(i, camera.name, elapsed_s) for i, camera in enumerate(pipeline.cameras)]
+        return [self._spraying(pipeline, hold), self._detector(), *cameras]

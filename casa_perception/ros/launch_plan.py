@@ -1,0 +1,49 @@
+"""What the launch file's arguments ask for, checked before any node starts."""
+
+import posixpath
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from casa_perception.config import flattened, load_settings, read_config, validated
+from casa_perception.errors import CasaError
+from casa_perception.mavlink.settings import MavlinkSettings
+
+INPUTS = ("odometry", "wind", "range", "fix")
+
+
+class LaunchPlan(NamedTuple):
+    nodes: dict[str, dict[str, Any]]
+    """Each executable's parameters."""
+    record_command: list[str]
+
+
+def _flag(arguments: dict[str, str], name: str) -> bool:
+    if arguments[name].lower() not in ("true", "false"):
+        raise CasaError(f"{name}:= takes true or false, not '{arguments[name]}'.")
+    return arguments[name].lower() == "true"
+
+
+def plan_launch(arguments: dict[str, str]) -> LaunchPlan:
+    config, simulate = Path(arguments["config"]).expanduser(), _flag(arguments, "simulate")
+    armed = _flag(arguments, "armed") if arguments["armed"] else simulate or None
+    settings = load_settings(config, model=arguments["model"] or None, armed=armed)
+    clock = {"use_sim_time": _flag(arguments, "use_sim_time")}
+    nodes = {"perception_node": flattened(settings) | clock}
+    if simulate:
+        nodes["example_sprayer"] = {"nozzles": len(settings.nozzle_left_m)}
+        nodes["simulator_node"] = {"config": str(config)}
+    if arguments["mavlink"]:
+        given = read_config(config, "mavlink_sprayer") | {"endpoint": arguments["mavlink"]}
+        bridge = validated(MavlinkSettings, given)
+        bridge.refuse_simulated(simulate or clock["use_sim_time"], "simulate or use_sim_time is true")
+        if len(bridge.outputs) != len(settings.nozzle_left_m):
+            raise CasaError(f"{config} has {len(settings.nozzle_left_m)} nozzles, but {len(bridge.outputs)} outputs.")
+        nodes["mavlink_sprayer"] = flattened(bridge) | clock
+    if not _flag(arguments, "record"):
+        return LaunchPlan(nodes, [])
+    images = {"raw": ["image_raw"], "compressed": ["image_raw/compressed"]}
+    per_camera = ["camera_info", *images.get(settings.image_transport, images["raw"] + images["compressed"])]
+    topics = [arguments[name] for name in INPUTS] + ["detections", "spray_command"]
+    topics += [f"{camera}/{topic}" for camera in settings.cameras for topic in per_camera]
+    absolute = [posixpath.join("/", arguments["namespace"], topic) for topic in topics]
+    return LaunchPlan(nodes, ["ros2", "bag", "record", "--storage", "mcap", *absolute])

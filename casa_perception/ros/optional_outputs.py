@@ -1,0 +1,87 @@
+"""Outputs for viewers and other stacks, built only while somebody listens."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+import numpy as np
+from rclpy.node import Node
+from sensor_msgs.msg import Image, PointCloud2, PointField
+from std_msgs.msg import Header
+
+from casa_perception.inference.cells import Detections
+from casa_perception.inference.drawing import annotate
+from casa_perception.inference.frames import Frame
+from casa_perception.pipeline import Placed
+from casa_perception.spraying.classes import ClassRules
+
+_POINT_FIELDS = ("x", "y", "z", "score", "class_id")
+
+
+class Result(NamedTuple):
+    header: Header
+    world_frame: str
+    frame: Frame
+    found: Detections
+    placed: Placed
+    rules: ClassRules
+
+
+def _image(result: Result) -> Image:
+    from cv_bridge import CvBridge
+
+    picture = annotate(result.frame, result.found, result.rules.names, result.rules.thresholds.tolist())
+    message = CvBridge().cv2_to_imgmsg(picture, "bgr8")
+    message.header = result.header
+    return message
+
+
+def _points(result: Result) -> PointCloud2:
+    from sensor_msgs_py.point_cloud2 import create_cloud
+
+    rows = np.c_[result.placed.points, result.found.scores, result.found.class_ids]
+    fields = [
+        PointField(name=name, offset=4 * index, datatype=PointField.FLOAT32, count=1)
+        for index, name in enumerate(_POINT_FIELDS)
+    ]
+    header = Header(stamp=result.header.stamp, frame_id=result.world_frame)
+    return create_cloud(header, fields, rows[np.isfinite(rows[:, 0])].tolist())
+
+
+def _vision(result: Result) -> Any:
+    from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
+
+    found, message = result.found, Detection2DArray(header=result.header)
+    rows = found.boxes.tolist(), found.scores.tolist(), found.class_ids, result.placed.track_ids
+    for (x_min, y_min, x_max, y_max), score, class_id, track_id in zip(*rows, strict=True):
+        guess = ObjectHypothesisWithPose()
+        guess.hypothesis.class_id, guess.hypothesis.score = result.rules.names[class_id], score
+        detection = Detection2D(header=result.header, results=[guess], id=str(track_id or ""))
+        box = detection.bbox
+        box.center.position.x, box.center.position.y = (x_min + x_max) / 2, (y_min + y_max) / 2
+        box.size_x, box.size_y = x_max - x_min, y_max - y_min
+        message.detections.append(detection)
+    return message
+
+
+class OptionalOutputs:
+    def __init__(self, node: Node) -> None:
+        self._outputs: list[tuple[Any, Callable[[Result], Any]]] = []
+        for topic, package, kind, build in (
+            ("detections/image", "cv_bridge", Image, _image),
+            ("detections/points", "sensor_msgs_py", PointCloud2, _points),
+            ("detections/vision", "vision_msgs", None, _vision),
+        ):
+            if find_spec(package) is None:
+                node.get_logger().info(f"{topic} is off, because {package} is not installed.")
+                continue
+            if kind is None:
+                from vision_msgs.msg import Detection2DArray
+
+                kind = Detection2DArray
+            self._outputs.append((node.create_publisher(kind, topic, 1), build))
+
+    def publish(self, result: Result) -> None:
+        for publisher, build in self._outputs:
+            if publisher.get_subscription_count():
+                publisher.publish(build(result))

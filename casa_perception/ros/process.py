@@ -1,0 +1,66 @@
+"""Starting and stopping a node's process."""
+
+import ctypes
+import gc
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import rclpy
+from ament_index_python.packages import get_package_share_directory
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from casa_perception.errors import CasaError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+class ClosingNode(Node):
+    """A node that gets a last word while its publishers still work."""
+
+    finished = False
+
+    def close(self) -> None: ...
+
+
+def prepare_for_large_frames() -> None:
+    """Call before `rclpy.init`."""
+    if "FASTDDS_DEFAULT_PROFILES_FILE" not in os.environ:
+        profile = Path(get_package_share_directory("casa_perception"), "config", "fastdds.xml")
+        os.environ.setdefault("FASTRTPS_DEFAULT_PROFILES_FILE", str(profile))
+    # By default glibc hands each frame's buffer back to the kernel, and faults it in again.
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+    libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+
+
+def run(make_node: Callable[[], ClosingNode]) -> None:
+    """Spin until SIGINT, SIGTERM or SIGHUP, or until the node says that it has finished."""
+    logging.basicConfig(format="%(message)s")
+    prepare_for_large_frames()
+    # rclpy's own handlers would end the context before the valves can be told to close.
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        node = make_node()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: setattr(node, "finished", True))
+        executor = SingleThreadedExecutor()
+        executor.add_node(node)
+        gc.freeze()  # Otherwise a full collection walks every imported module in mid-flight.
+        try:
+            while not node.finished:
+                executor.spin_once(timeout_sec=0.1)
+        finally:
+            node.close()
+            node.destroy_node()
+    except CasaError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        pass
+    finally:
+        rclpy.try_shutdown()

@@ -1,0 +1,59 @@
+"""ros2 launch casa_perception drone.launch.py"""
+
+from pathlib import Path
+
+from ament_index_python.packages import get_package_share_directory
+from launch import Action, LaunchContext, LaunchDescription
+from launch.actions import DeclareLaunchArgument, ExecuteProcess, OpaqueFunction, Shutdown
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+from casa_perception.ros.launch_plan import INPUTS, plan_launch
+
+_CONFIG = Path(get_package_share_directory("casa_perception"), "config", "drone.yaml")
+_ARGUMENTS = {
+    "config": (str(_CONFIG), "The settings file."),
+    "model": ("", "A shipped model's name or an exported file, instead of the config's."),
+    "namespace": ("", "The namespace of every node and topic."),
+    "armed": ("", "true starts armed. Default: as in the config, or true in a simulation."),
+    "mavlink": ("", "The autopilot's endpoint, such as /dev/ttyTHS1. It starts mavlink_sprayer."),
+    "record": ("false", "true records a bag for `casa replay`."),
+    "simulate": ("false", "true flies a simulated field instead of real sensors."),
+    "use_sim_time": ("false", "true follows /clock, as under `ros2 bag play --clock`."),
+    **{name: (name, f"The topic to take {name} from.") for name in INPUTS},
+}
+
+
+def _start(context: LaunchContext) -> list[Action]:
+    arguments = {name: context.launch_configurations[name] for name in _ARGUMENTS}
+    plan = plan_launch(arguments)
+    actions: list[Action] = [
+        Node(
+            package="casa_perception",
+            executable=executable,
+            namespace=arguments["namespace"] or None,
+            # Without a type, launch would read a text such as a path as YAML.
+            parameters=[
+                {
+                    name: ParameterValue(value, value_type=str) if isinstance(value, str) else value
+                    for name, value in values.items()
+                }
+            ],
+            remappings=[(name, arguments[name]) for name in INPUTS],
+            output="screen",
+            # Half a sprayer is no use, and the rest close their valves on the way out.
+            on_exit=Shutdown(reason=f"{executable} ended"),
+        )
+        for executable, values in plan.nodes.items()
+    ]
+    if plan.record_command:
+        actions.append(ExecuteProcess(cmd=plan.record_command, output="screen"))
+    return actions
+
+
+def generate_launch_description() -> LaunchDescription:
+    declared = [
+        DeclareLaunchArgument(name, default_value=default, description=text)
+        for name, (default, text) in _ARGUMENTS.items()
+    ]
+    return LaunchDescription([*declared, OpaqueFunction(function=_start)])

@@ -1,0 +1,5 @@
+"""For older pips. The metadata is in pyproject.toml."""
+
+from setuptools import setup
+
+setup()
