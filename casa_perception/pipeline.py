@@ -61,8 +61,9 @@ class Pipeline:
             Camera(name, Mount.of_camera(settings, index)) for index, name in enumerate(settings.cameras)
         ]
         self.tracker = Tracker(on_retired)
-        self.planner = Planner(on_dose)
+        self.planner = Planner(len(settings.nozzle_left_m), on_dose)
         self._now_s = self._valid_until_s = -math.inf
+        self._held, self._confirmed_count = True, 0
 
     def retune(self, settings: Settings) -> None:
         """Take new values of the settings that may change in flight."""
@@ -113,6 +114,12 @@ class Pipeline:
         )
         return Placed(track_ids, spots.points)
 
+    def has_news(self, now_s: float) -> bool:
+        """Whether a hold has begun or a thing was confirmed, so that a command should not wait."""
+        if self._held:
+            return False
+        return self.tracker.confirmed_count != self._confirmed_count or self.hold(now_s) is not None
+
     def hold(self, now_s: float) -> Hold | None:
         """Why the valves must stay shut, or None when spraying is safe."""
         self._advance(now_s)
@@ -130,6 +137,7 @@ class Pipeline:
     def command(self, now_s: float) -> Command:
         """The whole schedule from now to the horizon."""
         hold, settings, navigation = self.hold(now_s), self.settings, self.navigation
+        self._held, self._confirmed_count = hold is not None, self.tracker.confirmed_count
         self.tracker.expire(now_s)
         pose, crop_z_m = navigation.poses.latest, navigation.crop_z_m
         if hold or now_s > self._valid_until_s:

@@ -73,11 +73,12 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     horizon_s: float = number(0.25, 0.1, MAX_HORIZON_S, "How long a command stays valid.")
 
     carry_s: float = number(0.06, 0, 0.5, "Forward carry of the droplets, in metres per m/s of speed.")
-    drift_s_per_m: float = number(0.08, 0, 0.5, "Drift, in metres per m/s of wind and metre of height.")
-    tilt_share: float = number(1.0, 0, 1.5, "How far the spray follows the aircraft's tilt. 0 falls plumb.")
+    fall_s_per_m: float = number(0.094, 0, 0.5, "The droplets' fall time, per metre of height.")
+    tilt_share: float = number(0.95, 0, 1.5, "How far the spray follows the aircraft's tilt. 0 falls plumb.")
     gust_share: float = number(0.25, 0, 1, "The gusts' standard deviation, as a share of the mean wind.")
     landing_error_m: float = number(0.04, 0.005, 1, "The landing point's standard deviation in still air.")
-    margin_sigmas: float = number(2.0, 0, 5, "Spray this many standard deviations round a target.", True)
+    margin_sigmas: float = number(3.0, 0, 5, "Spray this many standard deviations round a target.", True)
+    max_margin_m: float = number(0.65, 0, 3, "The most that uncertainty adds round a target.", True)
 
     rate_l_ha: float = number(80.0, 1, 2000, "The rate for a class that has none of its own.", True)
     class_rate_l_ha: dict[str, float] = _each({}, 0, 2000, "Rates by class name. 0 leaves a class alone.", True)

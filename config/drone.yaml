@@ -35,7 +35,7 @@
 
     # Where droplets land. docs/aircraft.md says how to measure these with water.
     carry_s: 0.06                     # Metres forward per m/s of speed.
-    drift_s_per_m: 0.08               # Metres downwind per m/s of wind and metre of height.
+    fall_s_per_m: 0.094               # Seconds of fall per metre of height.
 
     # The dose.
     rate_l_ha: 80.0

@@ -16,8 +16,8 @@ def explain_misses(points: np.ndarray, passed_s: np.ndarray, log: FlightLog, set
     tracks = tracks[~tracks["protected"]]
     track_tree = cKDTree(tracks["point"])
     dose_tree = cKDTree(np.reshape([(dose.x_m, dose.y_m) for dose in log.doses], (-1, 2)))
-    # A valve period must be decided this long before the middle of the dose.
-    notice_s = max(settings.valve_open_lag_s) + settings.command_delay_s + 1.5 / settings.valve_frequency_hz
+    # A valve must be told this long before the middle of the dose.
+    notice_s = max(settings.valve_open_lag_s) + settings.command_delay_s + 0.5 / settings.valve_frequency_hz
     causes = []
     for point, time_s in zip(points, passed_s, strict=True):
         own = tracks[track_tree.query_ball_point(point, _SAME_TARGET_M)]

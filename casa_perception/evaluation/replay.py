@@ -85,6 +85,10 @@ class Replay:
 
         return tell
 
+    def _announce_news(self, now_s: float) -> None:
+        if self.pipeline.has_news(now_s):
+            self._tell("on_command")(self.pipeline.command(now_s), self.pipeline)
+
     def _start_next(self, now_s: float) -> None:
         if self._waiting and not self._working:
             image = self._waiting.pop(next(iter(self._waiting)))
@@ -115,6 +119,7 @@ class Replay:
             stamp_s = seconds(image.message.header.stamp)
             placed = self.pipeline.add_detections(image.camera, stamp_s, seen.size_px, seen.found, now_s)
             self._tell("on_frame")(image, seen, placed, now_s)
+            self._announce_news(now_s)
         self._start_next(now_s)
 
     def _run_until(self, time_s: float) -> None:
@@ -141,6 +146,7 @@ class Replay:
                 pipeline.cameras[event.camera].calibrate(event.message)
             elif event.role == "odometry":
                 pipeline.add_odometry(event.message, event.time_s)
+                self._announce_news(event.time_s)
             elif event.role in ("wind", "range", "fix"):
                 pipeline.add_reading(event.role, event.message, event.time_s)
             self._tell("on_event")(event, pipeline)

@@ -96,7 +96,7 @@ class PerceptionNode(ClosingNode):
         self._world_frame = odometry.header.frame_id
         with self._lock:
             self._pipeline.add_odometry(odometry, self._now_s())
-            self._announce_new_hold()
+            self._announce_news()
 
     def _on_reading(self, topic: str, message: Any) -> None:
         with self._lock:
@@ -139,7 +139,7 @@ class PerceptionNode(ClosingNode):
         self._detections.publish(conversion.detection_array(header, found, placed, pipeline.rules.names))
         ticks_s.append(perf_counter())
         with self._lock:
-            self._announce_new_hold()
+            self._announce_news()
         self._diagnostics.frames[camera].processed += 1
         self._diagnostics.stage_times_s.append([age_s, *np.diff(ticks_s)])
         self._optional.publish(Result(header, self._world_frame, frame, found, placed, pipeline.rules))
@@ -152,8 +152,8 @@ class PerceptionNode(ClosingNode):
         if (before and before.reason) != (command.hold and command.hold.reason):
             self.get_logger().info(f"Held, {command.hold}" if command.hold else "Spraying is allowed.")
 
-    def _announce_new_hold(self) -> None:
-        if self._hold is None and self._pipeline.hold(self._now_s()):
+    def _announce_news(self) -> None:
+        if self._pipeline.has_news(self._now_s()):
             self._publish(self._pipeline.command(self._now_s()))
 
     def _send_command(self) -> None:

@@ -1,7 +1,7 @@
 """The schedule of pulses.
 
-Time is cut into valve periods, numbered from the clock's zero. Each nozzle's period is decided
-anew with every command until its valve has to switch, and from then on only a veto ends it.
+Each nozzle's time is cut into numbered valve periods. A period is decided anew with every
+command until its valve has to switch, and from then on only a veto ends it.
 """
 
 import math
@@ -42,10 +42,11 @@ class PlannerCounts:
 
 
 class Planner:
-    def __init__(self, on_dose: Callable[[Dose], None]) -> None:
+    def __init__(self, nozzle_count: int, on_dose: Callable[[Dose], None]) -> None:
         self.coverage = Coverage()
         self.counts = PlannerCounts()
         self._on_dose = on_dose
+        self._phases_s = np.zeros(nozzle_count)
         self._planned: dict[tuple[int, int], _Firing] = {}
         self._begun: dict[tuple[int, int], _Firing] = {}
 
@@ -79,44 +80,43 @@ class Planner:
         now_s: float,
     ) -> list[Pulse]:
         period_s, until_s = 1 / settings.valve_frequency_hz, now_s + settings.horizon_s
-        count = len(settings.nozzle_left_m)
-        open_lags_s = np.broadcast_to(settings.valve_open_lag_s, count)
+        open_lags_s = np.broadcast_to(settings.valve_open_lag_s, len(self._phases_s))
         arrival_s = now_s + settings.command_delay_s
         self._begin_due(arrival_s)
         self.coverage.settle(now_s)
-        first = math.floor(now_s / period_s)
-        periods = np.arange(first, math.ceil((until_s + open_lags_s.max()) / period_s))
-        switch_on_s = periods[:, None] * period_s - open_lags_s
-        aim = Aim(swath, periods * period_s - now_s, settings)
-        first_free_s = math.ceil((arrival_s + open_lags_s.min()) / period_s) * period_s - now_s
-        self.counts.late_targets += aim.mark_late(tracks, first_free_s)
-        wanted, vetoed = aim.wanted_rates(tracks, rules, navigation, self.coverage)
-        if self._begun and not wanted.any():
-            vetoed = aim.vetoed(tracks, navigation)
-        self._begun = {
-            (nozzle, period): firing
-            for (nozzle, period), firing in self._begun.items()
-            if period >= first and not vetoed[period - first, nozzle]
-        }
-        wanted[vetoed | (switch_on_s <= arrival_s) | (switch_on_s >= until_s - _SHORTEST_PULSE_S)] = 0
-        if wanted.any():
-            duties, spans = valve_duties(wanted, aim.speeds_m_s, periods[:, None], settings)
+        first = math.floor(now_s / period_s) - 1
+        periods = np.arange(first, math.ceil((until_s + open_lags_s.max()) / period_s))[:, None]
+        for may_restart in (True, False):
+            flows_s = periods * period_s + self._phases_s
+            switch_on_s = flows_s - open_lags_s
+            aim = Aim(swath, flows_s - now_s, settings)
+            self.counts.late_targets += aim.mark_late(tracks, settings.command_delay_s + open_lags_s.min())
+            wanted, vetoed = aim.wanted_rates(tracks, rules, navigation, self.coverage)
+            wanted[vetoed] = 0
+            self._begun = {
+                (nozzle, period): firing
+                for (nozzle, period), firing in self._begun.items()
+                if firing.dose.time_s + period_s > now_s and not vetoed[period - first, nozzle]
+            }
+            duties, spans = valve_duties(wanted, aim.speeds_m_s, periods, settings)
+            # An idle valve that should be open already starts a period now, not at the next.
+            overdue = ((duties > 0) & (switch_on_s <= arrival_s) & (switch_on_s + period_s > arrival_s)).any(0)
+            overdue[[nozzle for nozzle, _ in self._begun]] = False
+            if not (may_restart and overdue.any()):
+                break
+            self._phases_s[overdue] = (arrival_s + open_lags_s[overdue] + _SHORTEST_PULSE_S) % period_s
+        duties[(switch_on_s <= arrival_s) | (switch_on_s >= until_s - _SHORTEST_PULSE_S)] = 0
+        if duties.any():
             rates = duties / spans * open_rate_l_ha(aim.speeds_m_s, settings)
-            lengths_m = np.minimum(spans * aim.speeds_m_s, aim.speeds_m_s + settings.fan_length_m / period_s) * period_s
+            travels_m = aim.speeds_m_s * period_s
+            lengths_m = np.minimum(spans * travels_m, travels_m + settings.fan_length_m)
             heading_rad = math.atan2(swath.axes[0, 1], swath.axes[0, 0])
             for row, nozzle in np.argwhere(duties).tolist():
                 at, duty = (row, nozzle), duties.item(row, nozzle)
-                dose = Dose(
-                    (first + row) * period_s,
-                    nozzle,
-                    aim.points.item(row, nozzle, 0),
-                    aim.points.item(row, nozzle, 1),
-                    heading_rad,
-                    lengths_m.item(at),
-                    settings.nozzle_spacing_m,
-                    rates.item(at),
-                    duty * period_s * settings.nozzle_flow_l_min / 60,
-                )
+                x_m, y_m = aim.points[at].tolist()
+                litres = duty * period_s * settings.nozzle_flow_l_min / 60
+                size_m = lengths_m.item(at), settings.nozzle_spacing_m
+                dose = Dose(flows_s.item(at), nozzle, x_m, y_m, heading_rad, *size_m, rates.item(at), litres)
                 self._planned[nozzle, first + row] = _Firing(switch_on_s.item(at), duty, wanted.item(at), dose)
         return self._pulses(settings, now_s, until_s)
 
@@ -127,7 +127,7 @@ class Planner:
         before = None
         for (nozzle, period), firing in sorted((self._planned | self._begun).items()):
             close_lag_s = close_lags_s[nozzle % len(close_lags_s)]
-            end_s = min((period + 1) * period_s - close_lag_s, until_s)
+            end_s = min(firing.dose.time_s + period_s - close_lag_s, until_s)
             pulse = Pulse(nozzle, firing.switch_on_s, end_s, firing.duty, firing.dose.rate_l_ha)
             if before == (nozzle, period - 1) and abs(pulses[-1].duty - pulse.duty) < _SAME_DUTY:
                 pulse = pulses.pop()._replace(end_s=end_s)

@@ -9,6 +9,8 @@ from casa_perception.settings import Settings
 from casa_perception.spraying.poses import Pose
 
 _ATTITUDE_ERROR_RAD = 0.007
+# Near the ground, gusts across the wind are about this share of those along it.
+_SIDE_GUST_SHARE = 0.8
 
 
 class Swath(NamedTuple):
@@ -21,8 +23,8 @@ class Swath(NamedTuple):
     """Where each nozzle's fan lands for liquid that leaves now."""
     velocities: np.ndarray
     """How those points move. In a turn the outer ones are faster."""
-    error_m: float
-    """The standard deviation of the landing points."""
+    errors_m: np.ndarray
+    """The standard deviation of the landing points, along and across."""
 
     def from_world(self, points: np.ndarray) -> np.ndarray:
         return (points - self.origin) @ self.axes.T
@@ -40,12 +42,14 @@ def predict_swath(pose: Pose, crop_z_m: float, wind: np.ndarray, settings: Setti
     heights_m = pose.position[2] + nozzles @ pose.rotation[2] - crop_z_m
     # The downwash blows along the aircraft's own axis, so tilt aims the spray.
     nozzles[:, 2] -= settings.tilt_share * heights_m / pose.rotation[2, 2]
-    drift_s = settings.drift_s_per_m * heights_m
+    # Droplets swap the aircraft's speed for the wind's in `carry_s`, and drift for the rest of the fall.
+    drift_s = np.maximum(settings.fall_s_per_m * heights_m - settings.carry_s, 0)
     centres = nozzles @ pose.rotation[:2].T + settings.carry_s * pose.velocity[:2] + drift_s[:, None] * wind
     velocities = pose.velocity[:2] + nozzles @ pose.rotation_rate[:2].T
     heading_rad = math.atan2(pose.rotation[1, 0], pose.rotation[0, 0])
     cos, sin = math.cos(heading_rad), math.sin(heading_rad)
     axes = np.array([(cos, sin), (-sin, cos)])
-    gusts_m = settings.gust_share * math.hypot(*wind) * drift_s.max()
-    error_m = math.hypot(settings.landing_error_m, gusts_m, _ATTITUDE_ERROR_RAD * heights_m.max())
-    return Swath(pose.position[:2], axes, centres @ axes.T, velocities @ axes.T, error_m)
+    drift_m = axes @ wind * drift_s.max()
+    gusts_m = settings.gust_share * np.hypot(drift_m, _SIDE_GUST_SHARE * drift_m[::-1])
+    errors_m = np.hypot(gusts_m, math.hypot(settings.landing_error_m, _ATTITUDE_ERROR_RAD * heights_m.max()))
+    return Swath(pose.position[:2], axes, centres @ axes.T, velocities @ axes.T, errors_m)

@@ -1,0 +1,127 @@
+"""Hit rate and chemical saved in simulation, with the shipped model's real detections.
+
+Seeds below 100 are for tuning. These figures come from seeds 101 to 105.
+Each flight's detections are cached, so a stopped run carries on.
+"""
+
+import argparse
+import hashlib
+import json
+import pickle
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from column_planner import ColumnFlight, spray_with_litres, tune
+from flights import add_bees, fly, score, with_bee_class
+
+import casa_perception.simulation
+from casa_perception.evaluation.calibration import Calibrator
+from casa_perception.evaluation.events import Event
+from casa_perception.evaluation.replay import seeing_with
+from casa_perception.files import cache_folder, replacing
+from casa_perception.inference.detector import Detector
+from casa_perception.inference.model_file import read_model
+from casa_perception.settings import Settings
+from casa_perception.simulation.flight import FlightPlan
+from casa_perception.simulation.simulator import ORIGIN_LON_LAT, Simulator
+from casa_perception.spraying.georeference import Georeference
+
+_SEEDS, _TUNING_SEEDS = range(101, 106), range(3)
+# Speed, height and wind. Low and fast leaves the least time; high and windy scatters the most.
+_CORNERS = [(speed, height, wind) for speed in (8, 3) for height in (2, 4) for wind in (4, 0)]
+_CORNER_FLIGHT_S = 25
+_MODEL = read_model("leaf-spot")
+_RIG = Settings(armed=True)
+
+
+def _flight(rig: Settings = _RIG, **plan: Any) -> list[Event]:
+    sources = sorted(Path(casa_perception.simulation.__file__).parent.glob("*.py"))
+    key = _MODEL.graph + b"".join(map(Path.read_bytes, sources)) + repr((plan, rig.camera_tilt_deg)).encode()
+    path = cache_folder() / "flights" / hashlib.sha256(key).hexdigest()[:24]
+    if not path.exists():
+        simulator = Simulator(FlightPlan(**plan), rig)
+        with replacing(path) as scratch:
+            scratch.write_bytes(pickle.dumps(fly(simulator, rig.cameras, seeing_with(Detector()))))
+    return pickle.loads(path.read_bytes())
+
+
+def _print_row(title: str, results: list[dict[str, Any]]) -> None:
+    means = [np.mean([r[key] for r in results if r[key] is not None]) for key in ("hit_rate", "chemical_saved", "double_dosed")]
+    causes = sum((Counter(result.get("misses")) for result in results), Counter())
+    misses = ", ".join(f"{count} {cause}" for cause, count in causes.most_common())
+    missed = sum(result["targets"] - result["hits"] for result in results)
+    cells = [sum(r["targets"] for r in results), *(f"{mean:.1%}" for mean in means), misses or missed]
+    print(f"| {title} | {' | '.join(map(str, cells))} |", flush=True)
+
+
+def reference() -> None:
+    _print_row("Reference flight", [score(_flight(seed=seed), _RIG, _MODEL.info) for seed in _SEEDS])
+
+
+def baseline() -> None:
+    def prepared(seeds: range) -> tuple[list[ColumnFlight], float]:
+        flights = [_flight(seed=seed) for seed in seeds]
+        ours = [score(events, _RIG, _MODEL.info) for events in flights]
+        litres = sum(r["open_boom_litres"] * (1 - r["chemical_saved"]) for r in ours)
+        return [ColumnFlight(events, _RIG, _MODEL.info) for events in flights], litres
+
+    tuning = tune(*prepared(_TUNING_SEEDS), _RIG.rate_l_ha, evaluations=120)
+    flights, litres = prepared(_SEEDS)
+    _print_row("Reference flight, column planner", [s.summary() for s in spray_with_litres(flights, tuning, litres)])
+
+
+def _corner(speed: float, height: float, wind: float, rig: Settings = _RIG, note: str = "") -> None:
+    plan = {"seconds": _CORNER_FLIGHT_S, "speed_m_s": speed, "height_m": height, "wind_m_s": wind}
+    results = [score(_flight(rig, seed=seed, **plan), rig, _MODEL.info) for seed in _SEEDS]
+    _print_row(f"{speed} m/s, {height} m, wind {wind} m/s{note}", results)
+
+
+def envelope() -> None:
+    for corner in _CORNERS:
+        _corner(*corner)
+
+
+def tilted() -> None:
+    for wind in (4, 0):
+        _corner(8, 2, wind, Settings(armed=True, camera_tilt_deg=25), ", lens at 25°")
+
+
+def vetoes() -> None:
+    corners = np.array([(28, -10), (32, -10), (32, 20), (28, 20), (28, -10)])
+    ring = Georeference(ORIGIN_LON_LAT).to_lon_lat(corners).tolist()
+    with tempfile.NamedTemporaryFile("w", suffix=".geojson") as zone:
+        json.dump({"type": "Polygon", "coordinates": [ring]}, zone)
+        zone.flush()
+        rig, model = Settings(armed=True, no_spray_zones=zone.name), with_bee_class(_MODEL.info)
+        results = [score(add_bees(_flight(seed=seed), every=5), rig, model) for seed in _SEEDS]
+    _print_row("Reference flight with bees and a zone", results)
+    bees = sum(result["confirmed"]["bee"] for result in results)
+    print(f"\n{bees} bees tracked, {sum(result['protected_hits'] for result in results)} protected hits.\n")
+
+
+def calibration() -> None:
+    injected, errors = np.array([0.03, 2, -2, 2]), []
+    for seed in _SEEDS:
+        calibrator = Calibrator()
+        events = _flight(seed=seed, time_offset_s=injected[0], mount_error_deg=tuple(injected[1:]))
+        score(events, Settings(), _MODEL.info, [calibrator])
+        errors.append(np.abs(calibrator.calibrate(0).values - (0, 15, 0, 0) - injected) * (1e3, 1, 1, 1))
+    for title, row in (("mean", np.mean(errors, axis=0)), ("worst", np.max(errors, axis=0))):
+        print("Calibration error, {}: {:.1f} ms; tilt {:.2f}°, roll {:.2f}°, yaw {:.2f}°".format(title, *row))
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (reference, baseline, envelope, tilted, vetoes, calibration)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    chosen = parser.parse_args().only
+    print("| Flight | Targets | Hit | Saved | Double-dosed | Misses |\n|---|---|---|---|---|---|")
+    for name in chosen:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()
