@@ -49,26 +49,39 @@ class ColumnFlight:
                 speed_m_s = max(event.message.twist.twist.linear.x, 0.3)
             elif event.role == "image":
                 found = event.message.seen.found
-                sure = found.boxes[(found.scores >= self._rules.thresholds[found.class_ids]) & (found.class_ids == 0)]
+                sure = found.boxes[
+                    (found.scores >= self._rules.thresholds[found.class_ids])
+                    & (found.class_ids == 0)
+                ]
                 known_s = event.time_s + DEFAULT_LATENCY_S + settings.command_delay_s
-                sightings += [(known_s, speed_m_s, *centre) for centre in (sure[:, :2] + sure[:, 2:]) / 2]
+                sightings += [
+                    (known_s, speed_m_s, *centre) for centre in (sure[:, :2] + sure[:, 2:]) / 2
+                ]
         self._sightings = np.reshape(sightings, (-1, 4))
 
     def spray(self, tuning: Tuning) -> SprayScore:
         settings, start_s = self._settings, self._states[0].time_s
         count = len(settings.nozzle_left_m)
         duties = np.zeros((round((self._states[-1].time_s - start_s) / _STEP_S), count))
-        columns_px = tuning.centre_column_px + (np.arange(count) - (count - 1) / 2) * tuning.column_width_px
+        columns_px = (
+            tuning.centre_column_px + (np.arange(count) - (count - 1) / 2) * tuning.column_width_px
+        )
         for known_s, speed_m_s, x_px, y_px in self._sightings:
             if abs(y_px - tuning.trigger_row_px) < _BAND_PX / 2:
-                delays_s = (tuning.offset_m + np.array([-0.5, 0.5]) * tuning.length_m).clip(0) / speed_m_s
+                delays_s = (tuning.offset_m + np.array([-0.5, 0.5]) * tuning.length_m).clip(
+                    0
+                ) / speed_m_s
                 first, last = ((known_s + delays_s - start_s) / _STEP_S).astype(int)
-                duty = np.clip(settings.rate_l_ha / open_rate_l_ha(speed_m_s, settings), settings.min_duty, 1)
+                duty = np.clip(
+                    settings.rate_l_ha / open_rate_l_ha(speed_m_s, settings), settings.min_duty, 1
+                )
                 duties[first:last, np.abs(columns_px - x_px) < tuning.column_reach_px] = duty
         score = SprayScore(self._field.things, self._field.sprayer, settings, self._rules, None)
         for step in np.flatnonzero(np.diff(duties, axis=0, prepend=0).any(1)):
             score.valves.set(start_s + step * _STEP_S, duties[step])
-        score.deposit.spray(self._states, np.full(len(self._states), self._field.crop_z_m), score.valves)
+        score.deposit.spray(
+            self._states, np.full(len(self._states), self._field.crop_z_m), score.valves
+        )
         return score
 
 
@@ -76,7 +89,9 @@ def _litres(scores: Sequence[SprayScore]) -> float:
     return sum(score.deposit.litres for score in scores)
 
 
-def tune(flights: Sequence[ColumnFlight], litres: float, rate_l_ha: float, evaluations: int) -> Tuning:
+def tune(
+    flights: Sequence[ColumnFlight], litres: float, rate_l_ha: float, evaluations: int
+) -> Tuning:
     """The fewest misses for at most `litres`."""
 
     def cost(values: np.ndarray) -> float:
@@ -88,14 +103,19 @@ def tune(flights: Sequence[ColumnFlight], litres: float, rate_l_ha: float, evalu
         return shortfall + 150 * max(_litres(scores) / litres - 1, 0)
 
     # Crosswind shifts the best columns to one side on one leg and to the other on the next.
-    starts = [np.array(Tuning(centre_column_px=column, column_reach_px=reach)) for column, reach in ((640, 170), (640, 260), (760, 200))]
+    starts = [
+        np.array(Tuning(centre_column_px=column, column_reach_px=reach))
+        for column, reach in ((640, 170), (640, 260), (760, 200))
+    ]
     start = min(starts, key=cost)
     simplex = np.r_[[start], start + np.diag(_TUNING_STEPS)]
     options = {"initial_simplex": simplex, "maxfev": evaluations}
     return Tuning(*minimize(cost, start, method="Nelder-Mead", options=options).x)
 
 
-def spray_with_litres(flights: Sequence[ColumnFlight], tuning: Tuning, litres: float) -> list[SprayScore]:
+def spray_with_litres(
+    flights: Sequence[ColumnFlight], tuning: Tuning, litres: float
+) -> list[SprayScore]:
     """With the pulse length at which the flights use `litres`."""
 
     def spray(length_m: float) -> list[SprayScore]:

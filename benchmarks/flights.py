@@ -27,7 +27,9 @@ _BEE_SCORE = 0.15
 
 def with_bee_class(model: ModelInfo) -> ModelInfo:
     names, thresholds = (*model.class_names, "bee"), (*model.thresholds, 0.5)
-    return model.model_copy(update={"class_names": names, "thresholds": thresholds, "protected_classes": ("bee",)})
+    return model.model_copy(
+        update={"class_names": names, "thresholds": thresholds, "protected_classes": ("bee",)}
+    )
 
 
 def _detections(*parts: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Seen:
@@ -36,12 +38,16 @@ def _detections(*parts: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Seen:
     return Seen((WIDTH_PX, HEIGHT_PX), Detections(boxes[best], scores[best], class_ids[best]))
 
 
-def fly(simulator: Simulator, cameras: Sequence[str], see: Callable[[Any], Seen] | None) -> list[Event]:
+def fly(
+    simulator: Simulator, cameras: Sequence[str], see: Callable[[Any], Seen] | None
+) -> list[Event]:
     """Each image is replaced by what `see` finds in it.
 
     Without `see`, nothing is rendered, and the boxes are the first camera's true ones with noise.
     """
-    roles = assign_roles({f"/{topic}": kind for topic, kind in simulator.topics.items()}, cameras, ())
+    roles = assign_roles(
+        {f"/{topic}": kind for topic, kind in simulator.topics.items()}, cameras, ()
+    )
     rng, truths, events, header = np.random.default_rng(0), {}, [], None
     for sent in simulator.messages():
         role, camera = roles[f"/{sent.topic}"]
@@ -87,7 +93,10 @@ def add_bees(events: Sequence[Event], every: int) -> list[Event]:
 
 
 def score(
-    events: Sequence[Event], settings: Settings, model: ModelInfo, observers: Sequence[Observer] = ()
+    events: Sequence[Event],
+    settings: Settings,
+    model: ModelInfo,
+    observers: Sequence[Observer] = (),
 ) -> dict[str, Any]:
     """What `casa replay` would report."""
     log = FlightLog()

@@ -22,7 +22,9 @@ def export(name: str, folder: Path) -> None:
     write_training_photos(folder, "leaf_spot", 8)
     os.chdir(folder)
     Path("data.yaml").write_text("train: train/images\nval: train/images\nnames: [leaf_spot]\n")
-    YOLO(f"{name}.yaml").export(format="openvino", int8=True, imgsz=INPUT_PX, data=str(folder / "data.yaml"))
+    YOLO(f"{name}.yaml").export(
+        format="openvino", int8=True, imgsz=INPUT_PX, data=str(folder / "data.yaml")
+    )
 
 
 def node(path: str) -> None:
@@ -40,7 +42,9 @@ def node(path: str) -> None:
     def on_image(image: Image) -> None:
         pixels = np.frombuffer(image.data, np.uint8).reshape(image.height, image.width, 3)
         rows = model.predict(pixels, imgsz=INPUT_PX, verbose=False)[0].boxes.data.tolist()
-        boxes = [Detection(x_min=r[0], y_min=r[1], x_max=r[2], y_max=r[3], score=r[4]) for r in rows]
+        boxes = [
+            Detection(x_min=r[0], y_min=r[1], x_max=r[2], y_max=r[3], score=r[4]) for r in rows
+        ]
         answers.publish(DetectionArray(header=image.header, detections=boxes))
 
     plain.create_subscription(Image, "camera/image_raw", on_image, 1)

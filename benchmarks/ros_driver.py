@@ -35,16 +35,26 @@ class Timing(NamedTuple):
 class Driver:
     def __init__(self) -> None:
         self._simulator = Simulator(FlightPlan(seed=1, seconds=_FLIGHT_S), Settings())
-        frames = (decode_frame(s.make()).pixels for s in self._simulator.messages() if "image" in s.topic)
+        frames = (
+            decode_frame(s.make()).pixels for s in self._simulator.messages() if "image" in s.topic
+        )
         self._images = [
-            Image(width=1280, height=720, step=3840, encoding="bgr8", data=array.array("B", frame.tobytes()))
+            Image(
+                width=1280,
+                height=720,
+                step=3840,
+                encoding="bgr8",
+                data=array.array("B", frame.tobytes()),
+            )
             for frame in frames
         ]
         self._node, self._executor = rclpy.create_node("driver"), SingleThreadedExecutor()
         self._executor.add_node(self._node)
         self._camera = self._node.create_publisher(Image, "camera/image_raw", 2)
         kinds = {"odometry": Odometry, "range": Range, "camera/camera_info": CameraInfo}
-        self._outputs = {topic: self._node.create_publisher(kind, topic, 5) for topic, kind in kinds.items()}
+        self._outputs = {
+            topic: self._node.create_publisher(kind, topic, 5) for topic, kind in kinds.items()
+        }
         self._node.create_subscription(DetectionArray, "detections", self._on_answer, 10)
         self._node.create_subscription(SprayCommand, "spray_command", self._on_command, 1)
         self._sent_s: dict[int, float] = {}
@@ -52,7 +62,9 @@ class Driver:
         self.pulses = 0
 
     def _on_answer(self, answer: DetectionArray) -> None:
-        self._latencies_s.append(time.perf_counter() - self._sent_s[nanoseconds(answer.header.stamp)])
+        self._latencies_s.append(
+            time.perf_counter() - self._sent_s[nanoseconds(answer.header.stamp)]
+        )
 
     def _on_command(self, command: Any) -> None:
         self.pulses += len(command.pulses)
@@ -70,7 +82,11 @@ class Driver:
     def _fly(self) -> list[float]:
         """30 frames a second, with the odometry that keeps our planner at work."""
         self._latencies_s, start_s, frame = [], time.time() + 0.5, 0
-        wanted = [s for s in self._simulator.messages(start_s) if s.topic in self._outputs or "image" in s.topic]
+        wanted = [
+            s
+            for s in self._simulator.messages(start_s)
+            if s.topic in self._outputs or "image" in s.topic
+        ]
         prepared = [(s, None if "image" in s.topic else serialise(s.make())) for s in wanted]
         for sent, data in prepared:
             self._spin_until(sent.arrival_s)
@@ -113,7 +129,12 @@ class Driver:
             start_s = time.time() - started_s
             self._spin_until(time.time() + 0.5)
             latencies_s, flooded_hz = self._fly(), self._flood()
-            return Timing(latencies_s, flooded_hz, psutil.Process(process.pid).memory_info().rss / 1e6, start_s)
+            return Timing(
+                latencies_s,
+                flooded_hz,
+                psutil.Process(process.pid).memory_info().rss / 1e6,
+                start_s,
+            )
         finally:
             process.terminate()
             process.wait()

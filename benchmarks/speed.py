@@ -40,7 +40,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
-    commands = {"ours": ["perception_node", "--ros-args", "-p", "armed:=true", "-p", "backend:=openvino"]}
+    commands = {
+        "ours": ["perception_node", "--ros-args", "-p", "armed:=true", "-p", "backend:=openvino"]
+    }
     commands |= {name: [*_PEER, "node", str(_peer_model(name))] for name in _PEER_MODELS}
     prepare_for_large_frames()
     rclpy.init()
@@ -55,7 +57,9 @@ def main() -> None:
     for row, ours in figures["ours"].items():
         peers = np.array([figures[name][row] for name in _PEER_MODELS])
         gains = ours / peers if "/s" in row else peers / ours
-        cells = [f"{value:.1f}" for value in (ours, *peers)] + [" and ".join(f"{g:.2f}" for g in gains)]
+        cells = [f"{value:.1f}" for value in (ours, *peers)] + [
+            " and ".join(f"{g:.2f}" for g in gains)
+        ]
         print(f"| {row} | {' | '.join(cells)} |")
 
 

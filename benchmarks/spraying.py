@@ -39,7 +39,11 @@ _RIG = Settings(armed=True)
 
 def _flight(rig: Settings = _RIG, **plan: Any) -> list[Event]:
     sources = sorted(Path(casa_perception.simulation.__file__).parent.glob("*.py"))
-    key = _MODEL.graph + b"".join(map(Path.read_bytes, sources)) + repr((plan, rig.camera_tilt_deg)).encode()
+    key = (
+        _MODEL.graph
+        + b"".join(map(Path.read_bytes, sources))
+        + repr((plan, rig.camera_tilt_deg)).encode()
+    )
     path = cache_folder() / "flights" / hashlib.sha256(key).hexdigest()[:24]
     if not path.exists():
         simulator = Simulator(FlightPlan(**plan), rig)
@@ -49,16 +53,25 @@ def _flight(rig: Settings = _RIG, **plan: Any) -> list[Event]:
 
 
 def _print_row(title: str, results: list[dict[str, Any]]) -> None:
-    means = [np.mean([r[key] for r in results if r[key] is not None]) for key in ("hit_rate", "chemical_saved", "double_dosed")]
+    means = [
+        np.mean([r[key] for r in results if r[key] is not None])
+        for key in ("hit_rate", "chemical_saved", "double_dosed")
+    ]
     causes = sum((Counter(result.get("misses")) for result in results), Counter())
     misses = ", ".join(f"{count} {cause}" for cause, count in causes.most_common())
     missed = sum(result["targets"] - result["hits"] for result in results)
-    cells = [sum(r["targets"] for r in results), *(f"{mean:.1%}" for mean in means), misses or missed]
+    cells = [
+        sum(r["targets"] for r in results),
+        *(f"{mean:.1%}" for mean in means),
+        misses or missed,
+    ]
     print(f"| {title} | {' | '.join(map(str, cells))} |", flush=True)
 
 
 def reference() -> None:
-    _print_row("Reference flight", [score(_flight(seed=seed), _RIG, _MODEL.info) for seed in _SEEDS])
+    _print_row(
+        "Reference flight", [score(_flight(seed=seed), _RIG, _MODEL.info) for seed in _SEEDS]
+    )
 
 
 def baseline() -> None:
@@ -70,7 +83,10 @@ def baseline() -> None:
 
     tuning = tune(*prepared(_TUNING_SEEDS), _RIG.rate_l_ha, evaluations=120)
     flights, litres = prepared(_SEEDS)
-    _print_row("Reference flight, column planner", [s.summary() for s in spray_with_litres(flights, tuning, litres)])
+    _print_row(
+        "Reference flight, column planner",
+        [s.summary() for s in spray_with_litres(flights, tuning, litres)],
+    )
 
 
 def _corner(speed: float, height: float, wind: float, rig: Settings = _RIG, note: str = "") -> None:
@@ -99,7 +115,9 @@ def vetoes() -> None:
         results = [score(add_bees(_flight(seed=seed), every=5), rig, model) for seed in _SEEDS]
     _print_row("Reference flight with bees and a zone", results)
     bees = sum(result["confirmed"]["bee"] for result in results)
-    print(f"\n{bees} bees tracked, {sum(result['protected_hits'] for result in results)} protected hits.\n")
+    print(
+        f"\n{bees} bees tracked, {sum(result['protected_hits'] for result in results)} protected hits.\n"
+    )
 
 
 def calibration() -> None:
@@ -108,13 +126,21 @@ def calibration() -> None:
         calibrator = Calibrator()
         events = _flight(seed=seed, time_offset_s=injected[0], mount_error_deg=tuple(injected[1:]))
         score(events, Settings(), _MODEL.info, [calibrator])
-        errors.append(np.abs(calibrator.calibrate(0).values - (0, 15, 0, 0) - injected) * (1e3, 1, 1, 1))
+        errors.append(
+            np.abs(calibrator.calibrate(0).values - (0, 15, 0, 0) - injected) * (1e3, 1, 1, 1)
+        )
     for title, row in (("mean", np.mean(errors, axis=0)), ("worst", np.max(errors, axis=0))):
-        print("Calibration error, {}: {:.1f} ms; tilt {:.2f}°, roll {:.2f}°, yaw {:.2f}°".format(title, *row))
+        print(
+            "Calibration error, {}: {:.1f} ms; tilt {:.2f}°, roll {:.2f}°, yaw {:.2f}°".format(
+                title, *row
+            )
+        )
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (reference, baseline, envelope, tilted, vetoes, calibration)}
+    parts = {
+        part.__name__: part for part in (reference, baseline, envelope, tilted, vetoes, calibration)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     chosen = parser.parse_args().only

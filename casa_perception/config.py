@@ -29,7 +29,9 @@ def validated(kind: type[_Model], values: dict[str, Any]) -> _Model:
     for name, value in values.items():
         group, dotted, member = str(name).partition(".")
         earlier = nested.get(group)
-        nested[group] = (earlier if isinstance(earlier, dict) else {}) | {member: value} if dotted else value
+        nested[group] = (
+            (earlier if isinstance(earlier, dict) else {}) | {member: value} if dotted else value
+        )
     try:
         return kind.model_validate(nested)
     except ValidationError as error:
@@ -41,7 +43,9 @@ def flattened(settings: BaseModel) -> dict[str, Any]:
     values = {}
     for name, value in settings.model_dump(mode="json", exclude_none=True).items():
         members = value if isinstance(value, dict) else {"": value}
-        values |= {f"{name}.{key}".rstrip("."): [""] if v == [] else v for key, v in members.items()}
+        values |= {
+            f"{name}.{key}".rstrip("."): [""] if v == [] else v for key, v in members.items()
+        }
     return values
 
 
@@ -57,7 +61,9 @@ def read_config(path: Path, node: str = "perception_node") -> dict[str, Any]:
                 "with its settings indented under 'ros__parameters'."
             )
         if name not in ("**", "perception_node", "mavlink_sprayer"):
-            raise CasaError(f"{path}: {unknown_name('node', name, ('perception_node', 'mavlink_sprayer'))}")
+            raise CasaError(
+                f"{path}: {unknown_name('node', name, ('perception_node', 'mavlink_sprayer'))}"
+            )
         if name == node or (name == "**" and node == "perception_node"):
             values |= body["ros__parameters"] or {}
     values.pop("use_sim_time", None)

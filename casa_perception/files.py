@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML, YAMLError
 
 from casa_perception.errors import CasaError
 
@@ -23,8 +23,8 @@ def read_text(path: Path) -> str:
 
 def read_yaml(path: Path) -> dict[Any, Any]:
     try:
-        content = yaml.safe_load(read_text(path))
-    except yaml.YAMLError as error:
+        content = YAML(typ="safe", pure=True).load(read_text(path))
+    except YAMLError as error:
         raise CasaError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(content, dict):
         raise CasaError(f"{path} should hold 'name: value' lines.")

@@ -58,7 +58,8 @@ class Pipeline:
             maps = FieldMaps(settings)
         self.navigation = Navigation(settings, maps)
         self.cameras = [
-            Camera(name, Mount.of_camera(settings, index)) for index, name in enumerate(settings.cameras)
+            Camera(name, Mount.of_camera(settings, index))
+            for index, name in enumerate(settings.cameras)
         ]
         self.tracker = Tracker(on_retired)
         self.planner = Planner(len(settings.nozzle_left_m), on_dose)
@@ -110,7 +111,13 @@ class Pipeline:
         if spots is None:
             return Placed(np.zeros(len(found), np.int64), np.full((len(found), 3), np.nan))
         track_ids = self.tracker.update(
-            spots, found.scores, found.class_ids, self.rules, self.settings.confirm_frames, source.exposed_s, now_s
+            spots,
+            found.scores,
+            found.class_ids,
+            self.rules,
+            self.settings.confirm_frames,
+            source.exposed_s,
+            now_s,
         )
         return Placed(track_ids, spots.points)
 
@@ -146,5 +153,7 @@ class Pipeline:
         if hold or pose is None or crop_z_m is None:
             return Command(now_s, self._valid_until_s, hold=hold)
         swath = predict_swath(pose.at(now_s), crop_z_m, navigation.wind, settings)
-        pulses = self.planner.plan(swath, self.tracker.tracks, self.rules, navigation, settings, now_s)
+        pulses = self.planner.plan(
+            swath, self.tracker.tracks, self.rules, navigation, settings, now_s
+        )
         return Command(now_s, self._valid_until_s, pulses)

@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 from pydantic.fields import FieldInfo
 
-
 MAX_HORIZON_S = 0.3
 
 
@@ -16,13 +15,17 @@ def listed(value: Any) -> Any:
     return value if isinstance(value, str) or hasattr(value, "__len__") else [value]
 
 
-def number(default: Any, low: float, high: float, text: str, live: bool = False) -> Any:
-    return Field(default, ge=low, le=high, description=text, json_schema_extra={"live": live}, strict=True)
-
-
-def _each(default: Any, low: float, high: float, text: str, live: bool = False) -> Any:
+def _each(
+    default: Any, low: float, high: float, text: str, live: bool = False, **checks: Any
+) -> Any:
     """A list or mapping of numbers that each lie in a range."""
-    return Field(default, description=text, json_schema_extra={"live": live, "range": [low, high]})
+    return Field(
+        default, description=text, json_schema_extra={"live": live, "range": [low, high]}, **checks
+    )
+
+
+def number(default: Any, low: float, high: float, text: str, live: bool = False) -> Any:
+    return _each(default, low, high, text, live, ge=low, le=high, strict=True)
 
 
 Numbers = Annotated[tuple[float, ...], BeforeValidator(listed)]
@@ -48,16 +51,27 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     image_transport: Literal["auto", "raw", "compressed"] = Field(
         "auto", description="`auto` takes `image_raw` if it is published, else its `/compressed`."
     )
-    camera_forward_m: Numbers = _each((0.0,), -5, 5, "The lens, ahead of the odometry's body origin.")
+    camera_forward_m: Numbers = _each(
+        (0.0,), -5, 5, "The lens, ahead of the odometry's body origin."
+    )
     camera_left_m: Numbers = _each((0.0,), -20, 20, "The lens, left of the body origin.")
     camera_up_m: Numbers = _each((0.0,), -5, 5, "The lens, above the body origin.")
-    camera_tilt_deg: Numbers = _each((15.0,), -80, 80, "Forward from straight down. The image's top is ahead.")
+    camera_tilt_deg: Numbers = _each(
+        (15.0,), -80, 80, "Forward from straight down. The image's top is ahead."
+    )
     camera_roll_deg: Numbers = _each((0.0,), -80, 80, "The view swung to the left.")
-    camera_yaw_deg: Numbers = _each((0.0,), -180, 180, "The mount turned anticlockwise, seen from above.")
-    camera_time_offset_s: Numbers = _each((0.0,), -0.5, 0.5, "Added to a stamp to give mid-exposure.")
+    camera_yaw_deg: Numbers = _each(
+        (0.0,), -180, 180, "The mount turned anticlockwise, seen from above."
+    )
+    camera_time_offset_s: Numbers = _each(
+        (0.0,), -0.5, 0.5, "Added to a stamp to give mid-exposure."
+    )
 
     nozzle_left_m: Numbers = _each(
-        (0.75, 0.25, -0.25, -0.75), -20, 20, "Each nozzle, left of the body origin. The first is nozzle 0."
+        (0.75, 0.25, -0.25, -0.75),
+        -20,
+        20,
+        "Each nozzle, left of the body origin. The first is nozzle 0.",
     )
     boom_forward_m: float = number(-0.3, -5, 5, "The boom, ahead of the body origin.")
     boom_up_m: float = number(0.0, -5, 5, "The boom, above the body origin.")
@@ -66,41 +80,75 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     fan_length_m: float = number(0.25, 0.02, 3, "A fan on the crop, along the flight.")
     nozzle_flow_l_min: float = number(2.0, 0.01, 30, "One nozzle's flow when fully open.")
     valve_frequency_hz: float = number(20.0, 5, 100, "The valves' PWM frequency.")
-    valve_open_lag_s: Numbers = _each((0.02,), 0, 0.15, "From switching on to flow. One value, or one per nozzle.")
-    valve_close_lag_s: Numbers = _each((0.01,), 0, 0.15, "From switching off to no flow. One value, or one per nozzle.")
+    valve_open_lag_s: Numbers = _each(
+        (0.02,), 0, 0.15, "From switching on to flow. One value, or one per nozzle."
+    )
+    valve_close_lag_s: Numbers = _each(
+        (0.01,), 0, 0.15, "From switching off to no flow. One value, or one per nozzle."
+    )
     min_duty: float = number(0.4, 0.05, 1, "The lowest duty that keeps the fan's shape.")
-    command_delay_s: float = number(0.005, 0, 0.1, "The time a command takes to reach the controller.")
+    command_delay_s: float = number(
+        0.005, 0, 0.1, "The time a command takes to reach the controller."
+    )
     horizon_s: float = number(0.25, 0.1, MAX_HORIZON_S, "How long a command stays valid.")
 
-    carry_s: float = number(0.06, 0, 0.5, "Forward carry of the droplets, in metres per m/s of speed.")
+    carry_s: float = number(
+        0.06, 0, 0.5, "Forward carry of the droplets, in metres per m/s of speed."
+    )
     fall_s_per_m: float = number(0.094, 0, 0.5, "The droplets' fall time, per metre of height.")
-    tilt_share: float = number(0.95, 0, 1.5, "How far the spray follows the aircraft's tilt. 0 falls plumb.")
-    gust_share: float = number(0.25, 0, 1, "The gusts' standard deviation, as a share of the mean wind.")
-    landing_error_m: float = number(0.04, 0.005, 1, "The landing point's standard deviation in still air.")
-    margin_sigmas: float = number(3.0, 0, 5, "Spray this many standard deviations round a target.", True)
+    tilt_share: float = number(
+        0.95, 0, 1.5, "How far the spray follows the aircraft's tilt. 0 falls plumb."
+    )
+    gust_share: float = number(
+        0.25, 0, 1, "The gusts' standard deviation, as a share of the mean wind."
+    )
+    landing_error_m: float = number(
+        0.04, 0.005, 1, "The landing point's standard deviation in still air."
+    )
+    margin_sigmas: float = number(
+        3.0, 0, 5, "Spray this many standard deviations round a target.", True
+    )
     max_margin_m: float = number(0.65, 0, 3, "The most that uncertainty adds round a target.", True)
 
     rate_l_ha: float = number(80.0, 1, 2000, "The rate for a class that has none of its own.", True)
-    class_rate_l_ha: dict[str, float] = _each({}, 0, 2000, "Rates by class name. 0 leaves a class alone.", True)
+    class_rate_l_ha: dict[str, float] = _each(
+        {}, 0, 2000, "Rates by class name. 0 leaves a class alone.", True
+    )
     class_threshold: dict[str, float] = _each(
         {}, 0.01, 1, "The score that makes a target, by class name. Default: the model's own.", True
     )
     light_rate_scale: float = number(
-        1.0, 0.1, 1, "The share of the rate for the lightest infestation. 1 turns severity off.", True
+        1.0,
+        0.1,
+        1,
+        "The share of the rate for the lightest infestation. 1 turns severity off.",
+        True,
     )
     severe_cover: float = number(
-        0.05, 0.001, 1, "The share of ground within 0.5 m that targets cover where the full rate applies.", True
+        0.05,
+        0.001,
+        1,
+        "The share of ground within 0.5 m that targets cover where the full rate applies.",
+        True,
     )
-    confirm_frames: int = number(2, 1, 30, "Frames in which a target must reach its threshold.", True)
+    confirm_frames: int = number(
+        2, 1, 30, "Frames in which a target must reach its threshold.", True
+    )
     protected_classes: Names | None = Field(
         None, description="Classes that veto spray. Default: those that the model names."
     )
-    veto_score: float = number(0.1, 0.001, 1, "One sighting of a protected class at this score vetoes.", True)
-    protected_buffer_m: float = number(0.3, 0, 20, "Kept clear round a protected animal, on top of drift.")
+    veto_score: float = number(
+        0.1, 0.001, 1, "One sighting of a protected class at this score vetoes.", True
+    )
+    protected_buffer_m: float = number(
+        0.3, 0, 20, "Kept clear round a protected animal, on top of drift."
+    )
 
     no_spray_zones: str = Field("", description="A GeoJSON file of ground that is never sprayed.")
     field_boundary: str = Field("", description="A GeoJSON file of the ground that may be sprayed.")
-    prescription: str = Field("", description="A GeoJSON file of polygons whose `scale` multiplies the rate.")
+    prescription: str = Field(
+        "", description="A GeoJSON file of polygons whose `scale` multiplies the rate."
+    )
     zone_buffer_m: float = number(
         1.0, 0, 200, "Kept clear of zones and inside the boundary, on top of drift and GNSS error."
     )
@@ -124,7 +172,9 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     @model_validator(mode="after")
     def _fit_together(self) -> "Settings":
         for name, field in type(self).model_fields.items():
-            if isinstance(field.json_schema_extra, dict) and "range" in field.json_schema_extra:
+            if isinstance(field.json_schema_extra, dict) and isinstance(
+                field.default, tuple | dict
+            ):
                 self._check_each(name, *field.json_schema_extra["range"])  # type: ignore[misc]
         for low, high in (
             ("min_height_m", "max_height_m"),
@@ -140,12 +190,16 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             raise ValueError("nozzle_left_m must list 1 to 64 nozzles")
         gaps = [right - left for left, right in zip(across, across[1:], strict=False)]
         if gaps and min(gaps) < 0.9 * self.nozzle_spacing_m:
-            raise ValueError("nozzle_left_m has nozzles closer than nozzle_spacing_m, which would overdose")
+            raise ValueError(
+                "nozzle_left_m has nozzles closer than nozzle_spacing_m, which would overdose"
+            )
         return self
 
     def _check_each(self, name: str, low: float, high: float) -> None:
         values = getattr(self, name)
-        if not all(low <= v <= high for v in (values.values() if isinstance(values, dict) else values)):
+        if not all(
+            low <= v <= high for v in (values.values() if isinstance(values, dict) else values)
+        ):
             raise ValueError(f"{name} must lie between {low} and {high}, not {values}")
         owners = {"camera": self.cameras, "valve": self.nozzle_left_m}.get(name.split("_")[0])
         if owners is not None and len(values) not in (1, len(owners)):

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from ament_index_python.packages import get_package_share_directory
-from launch import Action, LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, ExecuteProcess, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from casa_perception.ros.launch_plan import INPUTS, plan_launch
+from launch import Action, LaunchContext, LaunchDescription
 
 _CONFIG = Path(get_package_share_directory("casa_perception"), "config", "drone.yaml")
 _ARGUMENTS = {

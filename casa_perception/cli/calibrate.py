@@ -3,13 +3,15 @@
 from casa_perception.cli.options import Bag, Config, ModelOverride, Topics
 
 
-def calibrate(bag: Bag, config: Config = None, model: ModelOverride = None, topic: Topics = None) -> None:
+def calibrate(
+    bag: Bag, config: Config = None, model: ModelOverride = None, topic: Topics = None
+) -> None:
     """Estimate each camera's time offset and mount angles, and print the settings."""
+    from casa_perception.config import load_settings
     from casa_perception.evaluation.bag import open_bag
     from casa_perception.evaluation.calibration import Calibrator
     from casa_perception.evaluation.replay import Replay, seeing_with
     from casa_perception.inference.detector import Detector
-    from casa_perception.config import load_settings
 
     settings, calibrator = load_settings(config, model=model, armed=False), Calibrator()
     with open_bag(bag, settings.cameras, topic or ()) as opened:
@@ -17,7 +19,9 @@ def calibrate(bag: Bag, config: Config = None, model: ModelOverride = None, topi
         Replay(settings, detector.info, seeing_with(detector), [calibrator]).run(opened.events())
     results = [calibrator.calibrate(camera) for camera in range(len(settings.cameras))]
     print(f"# From {sum(result.tracks for result in results)} targets. ± is the standard error.")
-    for index, (name, digits) in enumerate((("time_offset_s", 4), ("tilt_deg", 2), ("roll_deg", 2), ("yaw_deg", 2))):
+    for index, (name, digits) in enumerate(
+        (("time_offset_s", 4), ("tilt_deg", 2), ("roll_deg", 2), ("yaw_deg", 2))
+    ):
         values = ", ".join(f"{result.values[index]:.{digits}f}" for result in results)
         errors = ", ".join(f"{result.errors[index]:.{digits}f}" for result in results)
         print(f"camera_{name}: [{values}]  # ± {errors}")

@@ -18,7 +18,9 @@ def detect(
     min_score: Annotated[
         float | None, typer.Option(help="Default: the model's own threshold for each class.")
     ] = None,
-    save: Annotated[Path | None, typer.Option(help="Write annotated photos to this folder.")] = None,
+    save: Annotated[
+        Path | None, typer.Option(help="Write annotated photos to this folder.")
+    ] = None,
     backend: Backend = "auto",
 ) -> None:
     """Find pests and leaf spots in photos or video."""
@@ -30,7 +32,9 @@ def detect(
     from casa_perception.inference.frames import Frame
 
     files = list_sources(sources)
-    detector = Detector(model, backend) if min_score is None else Detector(model, backend, min_score)
+    detector = (
+        Detector(model, backend) if min_score is None else Detector(model, backend, min_score)
+    )
     names = detector.info.class_names
     thresholds = detector.info.thresholds if min_score is None else (min_score,) * len(names)
     if save and any((save / name).resolve() == path.resolve() for name, path in files.items()):

@@ -14,7 +14,9 @@ def export(
     data: Annotated[
         list[Path] | None, typer.Option(help="Labelled photos to calibrate on. Repeatable.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="Default: the checkpoint's name, as .onnx.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Default: the checkpoint's name, as .onnx.")
+    ] = None,
     protect: Protect = None,
 ) -> None:
     """Turn a checkpoint into the INT8 file that flies."""

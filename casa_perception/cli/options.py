@@ -6,7 +6,9 @@ from typing import Annotated, Literal
 import typer
 
 Model = Annotated[str, typer.Option("--model", help="A shipped model's name, or an exported file.")]
-ModelOverride = Annotated[str | None, typer.Option("--model", help="Instead of the settings' model.")]
+ModelOverride = Annotated[
+    str | None, typer.Option("--model", help="Instead of the settings' model.")
+]
 Backend = Annotated[
     Literal["auto", "tensorrt", "openvino"],
     typer.Option(help="auto is TensorRT where there is an NVIDIA GPU."),

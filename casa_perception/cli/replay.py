@@ -14,8 +14,12 @@ def replay(
     bag: Bag,
     json_file: JsonFile = None,
     report: Annotated[Path | None, typer.Option(help="Write a self-contained HTML report.")] = None,
-    video: Annotated[Path | None, typer.Option(help="Write the annotated frames as an .mp4.")] = None,
-    applied_map: Annotated[Path | None, typer.Option(help="Write what was sprayed, as GeoJSON.")] = None,
+    video: Annotated[
+        Path | None, typer.Option(help="Write the annotated frames as an .mp4.")
+    ] = None,
+    applied_map: Annotated[
+        Path | None, typer.Option(help="Write what was sprayed, as GeoJSON.")
+    ] = None,
     pest_map: Annotated[Path | None, typer.Option(help="Write what was found, as GeoJSON.")] = None,
     config: Config = None,
     model: ModelOverride = None,
@@ -29,14 +33,15 @@ def replay(
     ] = None,
     topic: Topics = None,
     fail_under: Annotated[
-        float | None, typer.Option(min=0, max=1, help="Fail below this hit rate, or on a protected hit.")
+        float | None,
+        typer.Option(min=0, max=1, help="Fail below this hit rate, or on a protected hit."),
     ] = None,
 ) -> None:
     """Run a bag through the node's pipeline, armed, and score the flight."""
+    from casa_perception.config import load_settings
     from casa_perception.evaluation import map_export
     from casa_perception.evaluation.bag_replay import replay_bag
     from casa_perception.evaluation.report import summary_text
-    from casa_perception.config import load_settings
 
     settings = load_settings(config, model=model, armed=True)
     result = replay_bag(bag, settings, topic or (), latency, truth, labels, video)
@@ -45,7 +50,7 @@ def replay(
     if json_file:
         write_json(json_file, summary)
     if report:
-        result.write_report(report, bag.resolve().name)
+        result.write_report(report, bag.absolute().name)
     if (applied_map or pest_map) and log.georeference is None:
         raise CasaError("A GeoJSON map needs GNSS fixes and odometry, and the bag lacks them.")
     if applied_map:

@@ -15,11 +15,14 @@ def simulate(
     speed: Annotated[float, typer.Option(help="In m/s.")] = 5.0,
     height: Annotated[float, typer.Option(help="Over the crop, in m.")] = 3.0,
     wind: Annotated[float, typer.Option(help="The mean crosswind, in m/s.")] = 2.0,
-    photos: Annotated[Path | None, typer.Option(help="Lay this data set's photos on the ground.")] = None,
+    photos: Annotated[
+        Path | None, typer.Option(help="Lay this data set's photos on the ground.")
+    ] = None,
     config: Config = None,
     time_offset: Annotated[float, typer.Option(help="Stamp frames this many seconds early.")] = 0.0,
     mount_error: Annotated[
-        tuple[float, float, float], typer.Option(help="Extra tilt, roll and yaw of the camera, in degrees.")
+        tuple[float, float, float],
+        typer.Option(help="Extra tilt, roll and yaw of the camera, in degrees."),
     ] = (0.0, 0.0, 0.0),
     storage: Literal["mcap", "sqlite"] = "mcap",
 ) -> None:

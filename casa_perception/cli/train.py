@@ -12,7 +12,12 @@ from casa_perception.errors import CasaError
 
 def train(
     data: Annotated[Path, typer.Argument(help="A YOLO folder, or its data.yaml.")],
-    out: Annotated[Path | None, typer.Option(help="The run's folder. Default: runs/<data's name>.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The run's folder. Default: runs/<data's name>.")
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", help="Fine-tune a shipped model, or a checkpoint.")
+    ] = None,
     size: Literal["nano", "paper"] = "nano",
     epochs: int = 100,
     batch: Annotated[int, typer.Option(help="Crops in each step.")] = 12,
@@ -34,8 +39,8 @@ def train(
     """Train a model and export it in INT8. The same command resumes a stopped run."""
     from rich.progress import Progress, TextColumn
 
-    from casa_perception.datasets.mixing import read_for_training
     from casa_perception.config import validated
+    from casa_perception.datasets.mixing import read_for_training
     from casa_perception.simulation.training_photos import write_training_photos
     from casa_perception.training.export import protected_classes
     from casa_perception.training.recipe import Recipe
@@ -45,6 +50,7 @@ def train(
         Recipe,
         {
             "size": size,
+            "start": start,
             "pretrained": pretrained,
             "input_height_px": input_px[0],
             "input_width_px": input_px[1],
@@ -73,14 +79,18 @@ def train(
     )
     trainer = Trainer(photos, recipe, out)
     per_epoch = trainer.batches.steps_per_epoch
-    with Progress(*Progress.get_default_columns(), TextColumn("loss {task.fields[loss]:.2f}")) as bar:
+    with Progress(
+        *Progress.get_default_columns(), TextColumn("loss {task.fields[loss]:.2f}")
+    ) as bar:
         done = trainer.info.epochs_done * per_epoch
         task = bar.add_task("Training", total=len(trainer.batches), completed=done, loss=0)
 
         def show(steps: int, loss: float, map50: float | None) -> None:
             bar.update(task, completed=steps, loss=loss)
             if map50 is not None:
-                print(f"epoch {steps // per_epoch}/{epochs}: validation mAP50 {map50:.3f}", flush=True)
+                print(
+                    f"epoch {steps // per_epoch}/{epochs}: validation mAP50 {map50:.3f}", flush=True
+                )
 
         trainer.run(show)
     export(trainer.best_path, folders, out / "model.onnx", protect)

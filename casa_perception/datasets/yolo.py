@@ -23,7 +23,9 @@ def _parse_label(line: str, class_count: int) -> list[float]:
     if class_id not in range(class_count):
         raise ValueError(f"names class {class_id:g}, but classes are 0 to {class_count - 1}")
     if not all(-_ROUNDING_SLACK <= number <= 1 + _ROUNDING_SLACK for number in numbers):
-        raise ValueError("has coordinates outside 0 to 1; labels in pixels must be divided by the photo's size")
+        raise ValueError(
+            "has coordinates outside 0 to 1; labels in pixels must be divided by the photo's size"
+        )
     if len(numbers) == 4:
         x, y, width, height = numbers
         box = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]

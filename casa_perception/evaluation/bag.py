@@ -1,58 +1,87 @@
 """Reading a ROS 2 bag as a stream of events, with no ROS installed."""
 
+import heapq
 import struct
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import apsw
-from rosbags.highlevel import AnyReader, AnyReaderError
-from rosbags.rosbag2 import ReaderError
+from rosbags.interfaces import Connection
+from rosbags.rosbag2 import Reader, ReaderError
 from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys.store import Typestore
 
 from casa_perception.errors import CasaError
-from casa_perception.evaluation import mcap_repair
+from casa_perception.evaluation import cut_bags
 from casa_perception.evaluation.bag_topics import assign_roles
 from casa_perception.evaluation.events import Event
 
-_DAMAGE = (AnyReaderError, ReaderError, apsw.Error, struct.error)
+_DAMAGE = (ReaderError, apsw.Error, struct.error)
+_typestore = cache(get_typestore)
+_Message = tuple[Connection, int, bytes]
 _DETECTIONS = "casa_perception/msg/DetectionArray"
 
 
+def _types(connection: Connection) -> Typestore:
+    """Of the messages that we read, only Range has changed since Humble: it gained a variance."""
+    newer = connection.msgtype == "sensor_msgs/msg/Range" and "variance" in connection.msgdef.data
+    return _typestore(Stores.ROS2_JAZZY if newer else Stores.ROS2_HUMBLE)
+
+
 class Bag:
-    def __init__(self, reader: AnyReader, cameras: Sequence[str], chosen: Sequence[str], was_cut: bool) -> None:
-        self._reader = reader
-        types = {c.topic: c.msgtype for c in reader.connections}
-        self.roles = assign_roles(types, cameras, chosen)
+    """Topics that play no part are never parsed, so no foreign type can make a bag unreadable."""
+
+    def __init__(
+        self,
+        readers: Sequence[Reader],
+        cameras: Sequence[str],
+        chosen: Sequence[str],
+        was_cut: bool,
+    ) -> None:
+        self._readers = readers
+        connections = [connection for reader in readers for connection in reader.connections]
+        self.roles = assign_roles({c.topic: c.msgtype for c in connections}, cameras, chosen)
         self.was_cut = was_cut
         self.unreadable_messages = 0
-        self.seconds = reader.duration * 1e-9
-        image = next(topic for topic, role in self.roles.items() if role == ("image", 0))
-        self.frame_rate_hz = reader.topics[image].msgcount / max(self.seconds, 1e-3)
+        self._types = {c.topic: _types(c) for c in connections if c.topic in self.roles}
+        self.seconds = (
+            max(r.end_time for r in readers) - min(r.start_time for r in readers)
+        ) * 1e-9
+        frames = sum(c.msgcount for c in connections if self.roles.get(c.topic) == ("image", 0))
+        self.frame_rate_hz = frames / max(self.seconds, 1e-3)
+
+    def _messages(self, wanted: Callable[[Connection], bool]) -> Iterator[_Message]:
+        def read(reader: Reader) -> Iterator[_Message]:
+            try:
+                if connections := list(filter(wanted, reader.connections)):  # None would mean all.
+                    yield from reader.messages(connections)
+            except _DAMAGE:
+                self.was_cut = True
+
+        return heapq.merge(*map(read, self._readers), key=lambda message: message[1])
 
     def finish_times_s(self) -> dict[int, float]:
         """When the flight's own node answered each frame, by stamp. Empty if that was not recorded."""
-        recorded = [c for c in self._reader.connections if c.msgtype == _DETECTIONS]
         times_s = {}
-        for _, time_ns, data in self._messages(recorded):
-            sec, nanosec = struct.unpack_from("<iI" if data[1] else ">iI", data, 4)  # The header's stamp.
+        for _, time_ns, data in self._messages(
+            lambda connection: connection.msgtype == _DETECTIONS
+        ):
+            sec, nanosec = struct.unpack_from(
+                "<iI" if data[1] else ">iI", data, 4
+            )  # The header's stamp.
             times_s[sec * 10**9 + nanosec] = time_ns * 1e-9
         return times_s
 
-    def _messages(self, connections: list) -> Iterator[tuple]:  # type: ignore[type-arg]
-        try:
-            if connections:  # No connections would mean all of them.
-                yield from self._reader.messages(connections)
-        except _DAMAGE:
-            self.was_cut = True
-
     def events(self) -> Iterator[Event]:
-        wanted = [c for c in self._reader.connections if c.topic in self.roles]
-        for connection, time_ns, data in self._messages(wanted):
+        for connection, time_ns, data in self._messages(
+            lambda connection: connection.topic in self.roles
+        ):
             try:
-                message = self._reader.deserialize(data, connection.msgtype)
+                message = self._types[connection.topic].deserialize_cdr(data, connection.msgtype)
             except (SerdeError, AssertionError, ValueError, struct.error):
                 self.unreadable_messages += 1
                 continue
@@ -64,20 +93,21 @@ def open_bag(path: Path, cameras: Sequence[str], chosen: Sequence[str] = ()) -> 
     """A bag's folder, with or without its metadata.yaml, or one of its files."""
     if not path.exists():
         raise CasaError(f"{path} does not exist.")
-    files = sorted(f for f in (path.iterdir() if path.is_dir() else [path]) if f.suffix in (".mcap", ".db3"))
-    cut = [file for file in files if file.suffix == ".mcap" and mcap_repair.is_cut(file)]
+    files = sorted(
+        f for f in (path.iterdir() if path.is_dir() else [path]) if f.suffix in (".mcap", ".db3")
+    )
+    cut = [file for file in files if cut_bags.is_cut(file)]
     with ExitStack() as stack:
         for file in cut:
             copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), file.name)
             files.remove(file)
-            files += [copy] if mcap_repair.copy_whole_records(file, copy) else []
+            files += [copy] if cut_bags.copy_what_is_whole(file, copy) else []
         metadata = path / "metadata.yaml"
         sources = [path] if metadata.is_file() and metadata.stat().st_size and not cut else files
         if not sources:
             raise CasaError(f"{path} is not a ROS 2 bag: it has no readable .mcap or .db3 file.")
         try:
-            # Only Humble's SQLite bags lack their own message definitions.
-            reader = stack.enter_context(AnyReader(sources, default_typestore=get_typestore(Stores.ROS2_HUMBLE)))
+            readers = [stack.enter_context(Reader(source)) for source in sources]
         except _DAMAGE as error:
             raise CasaError(f"Cannot read the bag {path}: {error}") from error
-        yield Bag(reader, cameras, chosen, was_cut=bool(cut))
+        yield Bag(readers, cameras, chosen, was_cut=bool(cut))

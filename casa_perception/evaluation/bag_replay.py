@@ -31,13 +31,18 @@ class ReplayResult:
     samples: SampleFrames
 
     def write_report(self, path: Path, title: str) -> None:
-        from casa_perception.evaluation.figures import field_png, timeline_png  # matplotlib loads slowly.
+        from casa_perception.evaluation.figures import (
+            field_png,
+            timeline_png,
+        )  # matplotlib loads slowly.
 
         log, settings, figures = self.log, self.pipeline.settings, {}
         if log.path:
             track, maps = np.array(log.path)[:, 1:], self.pipeline.navigation.maps
             figures["Field"] = field_png(track, log.doses, self.score, log.tracks(), maps)
-        figures["Timeline"] = timeline_png(log, len(settings.nozzle_left_m), 1 / settings.valve_frequency_hz)
+        figures["Timeline"] = timeline_png(
+            log, len(settings.nozzle_left_m), 1 / settings.valve_frequency_hz
+        )
         longest_last = sorted(log.holds, key=lambda hold: hold[1] - hold[0])
         details = {reason: detail for *_, reason, detail in longest_last}
         write_report(path, title, self.summary, figures, self.samples.jpegs(), details)
@@ -56,7 +61,10 @@ def replay_bag(
         bag = stack.enter_context(open_bag(path, settings.cameras, topics))
         detector = Detector(settings.model, settings.backend, settings.min_score)
         rules, log = ClassRules.of(settings, detector.info), FlightLog()
-        spray_judge, detection_judge = SprayJudge(settings, log, survey), DetectionJudge(rules.names, labels)
+        spray_judge, detection_judge = (
+            SprayJudge(settings, log, survey),
+            DetectionJudge(rules.names, labels),
+        )
         samples = SampleFrames(rules, bag.seconds)
         observers: list[Observer] = [log, spray_judge, detection_judge, samples]
         if video:
@@ -64,7 +72,9 @@ def replay_bag(
             stack.callback(recorder.close)
         recorded = bag.finish_times_s() if latency_s is None else {}
         fixed_s = DEFAULT_LATENCY_S if latency_s is None else latency_s
-        replay = Replay(settings, detector.info, seeing_with(detector), observers, fixed_s, recorded)
+        replay = Replay(
+            settings, detector.info, seeing_with(detector), observers, fixed_s, recorded
+        )
         replay.run(bag.events())
     summary = spray_judge.summary(replay.pipeline) | detection_judge.summary() | log.summary(replay)
     summary |= {

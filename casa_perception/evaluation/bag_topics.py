@@ -17,10 +17,14 @@ _AUTOPILOT_TYPES = {
 def _choose(role: str, candidates: list[str], chosen: Sequence[str], *endings: str) -> str | None:
     """The one candidate that the user chose, or that has the usual name, or that there is."""
     candidates = [topic for topic in candidates if topic in chosen] or candidates
-    usual = [topic for topic in candidates if topic.endswith(tuple(f"/{e.lstrip('/')}" for e in endings))]
+    usual = [
+        topic for topic in candidates if topic.endswith(tuple(f"/{e.lstrip('/')}" for e in endings))
+    ]
     candidates = usual or candidates
     if len(candidates) > 1:
-        raise CasaError(f"The bag has several {role} topics: {', '.join(candidates)}. Choose with --topic.")
+        raise CasaError(
+            f"The bag has several {role} topics: {', '.join(candidates)}. Choose with --topic."
+        )
     return candidates[0] if candidates else None
 
 
@@ -48,15 +52,24 @@ def assign_roles(
     roles: dict[str | None, tuple[str, int]] = {}
     for index, camera in enumerate(cameras):
         own = [topic for topic in images if len(cameras) == 1 or f"/{camera.strip('/')}/" in topic]
-        image = _choose("image", own, chosen, f"{camera}/image_raw", f"{camera}/image_raw/compressed")
+        image = _choose(
+            "image", own, chosen, f"{camera}/image_raw", f"{camera}/image_raw/compressed"
+        )
         if image is None:
-            raise CasaError(f"The bag has no images for '{camera}'. Its topics: {', '.join(types) or 'none'}.")
+            raise CasaError(
+                f"The bag has no images for '{camera}'. Its topics: {', '.join(types) or 'none'}."
+            )
         beside = image.removesuffix("/compressed").rsplit("/", 1)[0] + "/camera_info"
         roles[image] = "image", index
-        roles[_choose("CameraInfo", of_type("sensor_msgs/msg/CameraInfo"), chosen, beside)] = "camera_info", index
+        roles[_choose("CameraInfo", of_type("sensor_msgs/msg/CameraInfo"), chosen, beside)] = (
+            "camera_info",
+            index,
+        )
     for role, kind in _AUTOPILOT_TYPES.items():
         # MAVROS sends the aircraft's own velocity in the wind's type too.
-        fitting = [topic for topic in of_type(kind) if role != "wind" or "wind" in topic or topic in chosen]
+        fitting = [
+            topic for topic in of_type(kind) if role != "wind" or "wind" in topic or topic in chosen
+        ]
         roles[_choose(role, fitting, chosen, role)] = role, 0
     for role in (FIELD_TOPIC, FRAME_TOPIC):
         roles[_choose(role, [t for t in types if t.endswith(f"/{role}")], chosen)] = role, 0

@@ -48,13 +48,23 @@ class Calibrator(Observer):
         pipeline, found = self._pipeline, seen.found
         lens, rules = pipeline.cameras[image.camera].lens, pipeline.rules
         # A box that the frame's edge cuts has the wrong centre, and animals move.
-        whole = (found.boxes[:, :2] > 4).all(1) & (found.boxes[:, 2:] < np.subtract(seen.size_px, 4)).all(1)
-        sure = (found.scores >= rules.thresholds[found.class_ids]) & ~rules.protected[found.class_ids]
+        whole = (found.boxes[:, :2] > 4).all(1) & (
+            found.boxes[:, 2:] < np.subtract(seen.size_px, 4)
+        ).all(1)
+        sure = (found.scores >= rules.thresholds[found.class_ids]) & ~rules.protected[
+            found.class_ids
+        ]
         kept = whole & sure & (placed.track_ids > 0)
         if lens is not None and kept.any() and self._count < _MAX_SIGHTINGS:
             rays = lens.rays((found.boxes[kept, :2] + found.boxes[kept, 2:]) / 2, seen.size_px)
-            shared = image.camera, seconds(image.message.header.stamp), pipeline.navigation.crop_z_m or 0.0
-            self._sightings.append(np.c_[np.tile(shared, (len(rays), 1)), placed.track_ids[kept], rays])
+            shared = (
+                image.camera,
+                seconds(image.message.header.stamp),
+                pipeline.navigation.crop_z_m or 0.0,
+            )
+            self._sightings.append(
+                np.c_[np.tile(shared, (len(rays), 1)), placed.track_ids[kept], rays]
+            )
             self._count += len(rays)
 
     def calibrate(self, camera: int) -> Calibration:
@@ -92,20 +102,32 @@ class _Fit:
         window = max(5, round(_SMOOTHING_S / np.median(np.diff(poses[:, 0]))) | 1)
         smooth = savgol_filter(poses[:, 1:], window, 3, axis=0)
         self._epoch_s = poses[0, 0]
-        self._pose_at = interp1d(poses[:, 0] - self._epoch_s, smooth, axis=0, fill_value="extrapolate")
+        self._pose_at = interp1d(
+            poses[:, 0] - self._epoch_s, smooth, axis=0, fill_value="extrapolate"
+        )
         self._lens_position = mount.position
         self.start = np.array([mount.time_offset_s, *mount.angles_deg, 0.0])
 
-    def _project(self, rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _project(
+        self, rows: np.ndarray, values: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         poses = self._pose_at(rows[:, 1] - self._epoch_s + values[0])
         body = poses[:, 3:].reshape(-1, 3, 3)
-        origins, optical = poses[:, :3] + body @ self._lens_position, body @ mount_rotation(*values[1:4])
-        points = meet_crop(origins, np.einsum("nij,nj->ni", optical, rows[:, 4:]), rows[:, 2] + values[4])
+        origins, optical = (
+            poses[:, :3] + body @ self._lens_position,
+            body @ mount_rotation(*values[1:4]),
+        )
+        points = meet_crop(
+            origins, np.einsum("nij,nj->ni", optical, rows[:, 4:]), rows[:, 2] + values[4]
+        )
         return np.where(np.isfinite(points), points, origins - (0, 0, 1)), origins, optical
 
     @staticmethod
     def _means(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        return np.column_stack([np.bincount(groups, axis) for axis in points.T]) / np.bincount(groups)[:, None]
+        return (
+            np.column_stack([np.bincount(groups, axis) for axis in points.T])
+            / np.bincount(groups)[:, None]
+        )
 
     def solve(self, rows: np.ndarray, labels: np.ndarray, start: np.ndarray) -> np.ndarray:
         groups = np.unique(labels, return_inverse=True)[1]
@@ -113,15 +135,26 @@ class _Fit:
         def misfit(values: np.ndarray) -> np.ndarray:
             points, origins, optical = self._project(rows, values)
             rays = np.einsum("nij,ni->nj", optical, self._means(points, groups)[groups] - origins)
-            return np.r_[(rays[:, :2] / rays[:, 2:] - rows[:, 4:6]).ravel() / _RAY_NOISE, values[4] / _HEIGHT_ERROR_M]
+            return np.r_[
+                (rays[:, :2] / rays[:, 2:] - rows[:, 4:6]).ravel() / _RAY_NOISE,
+                values[4] / _HEIGHT_ERROR_M,
+            ]
 
-        return np.asarray(least_squares(misfit, start, loss="cauchy", x_scale=(0.01, 1, 1, 1, 0.05)).x)
+        return np.asarray(
+            least_squares(misfit, start, loss="cauchy", x_scale=(0.01, 1, 1, 1, 0.05)).x
+        )
 
     def joined_tracks(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Track numbers, shared by two that are each other's nearest and were seen at other times."""
         groups = np.unique(rows[:, 3], return_inverse=True)[1]
         means = self._means(np.c_[self._project(rows, values)[0][:, :2], rows[:, 1]], groups)
-        distances_m, nearest = (column[:, 1] for column in cKDTree(means[:, :2]).query(means[:, :2], k=2))
+        distances_m, nearest = (
+            column[:, 1] for column in cKDTree(means[:, :2]).query(means[:, :2], k=2)
+        )
         own = np.arange(len(means))
-        same = (distances_m < _SAME_TARGET_M) & (nearest[nearest] == own) & (np.abs(means[nearest, 2] - means[:, 2]) > 1)
+        same = (
+            (distances_m < _SAME_TARGET_M)
+            & (nearest[nearest] == own)
+            & (np.abs(means[nearest, 2] - means[:, 2]) > 1)
+        )
         return np.where(same, np.minimum(own, nearest), own)[groups]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from casa_perception.config import parsed
 from casa_perception.datasets.yolo import read_labels
 from casa_perception.errors import CasaError
 from casa_perception.evaluation.detection_scores import score_detections
@@ -13,7 +14,6 @@ from casa_perception.evaluation.events import Event
 from casa_perception.evaluation.replay import Observer, Seen
 from casa_perception.inference.cells import Detections
 from casa_perception.pipeline import Pipeline, Placed
-from casa_perception.config import parsed
 from casa_perception.simulation import truth
 from casa_perception.stamps import nanoseconds
 
@@ -26,7 +26,9 @@ class DetectionJudge(Observer):
 
     def __init__(self, class_names: Sequence[str], labels: Path | None = None) -> None:
         self._class_names, self._labels = class_names, labels
-        self._files = {int(f.stem): f for f in labels.glob("*.txt") if f.stem.isdigit()} if labels else {}
+        self._files = (
+            {int(f.stem): f for f in labels.glob("*.txt") if f.stem.isdigit()} if labels else {}
+        )
         if labels and not self._files:
             raise CasaError(f"{labels} has no label files named <stamp in nanoseconds>.txt.")
         self._class_of_thing = np.zeros(0, int)
@@ -38,7 +40,9 @@ class DetectionJudge(Observer):
         if event.role == truth.FIELD_TOPIC:
             things = parsed(truth.FieldTruth, event.message.data, "the bag's ground truth").things
             ids = {name: class_id for class_id, name in enumerate(self._class_names)}
-            self._class_of_thing = np.array([ids.get(thing.class_name, -1) for thing in things], int)
+            self._class_of_thing = np.array(
+                [ids.get(thing.class_name, -1) for thing in things], int
+            )
         elif event.role == truth.FRAME_TOPIC and len(self._class_of_thing) and not self._labels:
             self._truth_count += 1
             if self._truth_count % self._step == 0:
@@ -55,11 +59,15 @@ class DetectionJudge(Observer):
         elif image.camera == 0 and (frame := self._truths.get(stamp_ns)):
             class_ids = self._class_of_thing[frame.things]
             known = class_ids >= 0
-            self._frames.append((np.reshape(frame.boxes, (-1, 4))[known], class_ids[known], seen.found))
+            self._frames.append(
+                (np.reshape(frame.boxes, (-1, 4))[known], class_ids[known], seen.found)
+            )
 
     def summary(self) -> dict[str, Any]:
         if self._labels and not self._frames:
-            raise CasaError(f"No file in {self._labels} is named for the stamp of a processed frame.")
+            raise CasaError(
+                f"No file in {self._labels} is named for the stamp of a processed frame."
+            )
         if not any(len(boxes) for boxes, *_ in self._frames):
             return {}
         scores = score_detections(self._frames, len(self._class_names))

@@ -24,7 +24,12 @@ class DetectionScores:
 def _annotation(image_id: int, box: np.ndarray, class_id: int) -> dict[str, object]:
     width, height = (box[2:] - box[:2]).tolist()
     bbox = [float(box[0]), float(box[1]), width, height]
-    return {"image_id": image_id, "category_id": int(class_id), "bbox": bbox, "area": width * height}
+    return {
+        "image_id": image_id,
+        "category_id": int(class_id),
+        "bbox": bbox,
+        "area": width * height,
+    }
 
 
 def score_detections(
@@ -50,7 +55,9 @@ def score_detections(
             "annotations": [label | {"id": n, "iscrowd": 0} for n, label in enumerate(labels, 1)],
         }
     )
-    evaluation = COCOeval_faster(truth, truth.loadRes(found), "bbox", print_function=lambda *_: None)
+    evaluation = COCOeval_faster(
+        truth, truth.loadRes(found), "bbox", print_function=lambda *_: None
+    )
     evaluation.params.maxDets = [MAX_DETECTIONS]
     evaluation.evaluate()
     evaluation.accumulate()
@@ -68,8 +75,12 @@ def score_detections(
 
 
 def score_photos(
-    detect_bgr: Callable[[np.ndarray], Detections], photos: Sequence[LabelledPhoto], class_count: int
+    detect_bgr: Callable[[np.ndarray], Detections],
+    photos: Sequence[LabelledPhoto],
+    class_count: int,
 ) -> DetectionScores:
     images = ((photo, read_bgr(photo.path)) for photo in photos)
-    frames = ((photo.boxes_px(image), photo.class_ids, detect_bgr(image)) for photo, image in images)
+    frames = (
+        (photo.boxes_px(image), photo.class_ids, detect_bgr(image)) for photo, image in images
+    )
     return score_detections(frames, class_count)

@@ -30,7 +30,9 @@ def _legend(axes: Axes) -> None:
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncol=7, frameon=False)
 
 
-def _mark(axes: Axes, points: np.ndarray, label: str, colour: str, marker: str = "o", size: int = 9) -> None:
+def _mark(
+    axes: Axes, points: np.ndarray, label: str, colour: str, marker: str = "o", size: int = 9
+) -> None:
     if len(points):
         axes.scatter(points[:, 0], points[:, 1], size, colour, marker=marker, label=label, zorder=3)
 
@@ -44,19 +46,30 @@ def field_png(
 ) -> bytes:
     """The true targets where there is a `score`, else the confirmed `tracks`."""
     low, high = path.min(0) - _MARGIN_M, path.max(0) + _MARGIN_M
-    figure = Figure((_WIDTH_IN, float(np.clip(_WIDTH_IN * (high - low)[1] / (high - low)[0], 2.5, 10))))
-    axes = figure.add_subplot(aspect="equal", facecolor=_CROP, xlabel="east (m)", ylabel="north (m)")
+    figure = Figure(
+        (_WIDTH_IN, float(np.clip(_WIDTH_IN * (high - low)[1] / (high - low)[0], 2.5, 10)))
+    )
+    axes = figure.add_subplot(
+        aspect="equal", facecolor=_CROP, xlabel="east (m)", ylabel="north (m)"
+    )
     axes.plot(*path.T, color="#777777", linewidth=0.7, label="flight")
     strips = [dose.corners() for dose in doses]
-    axes.add_collection(PolyCollection(strips, facecolor=_SPRAY, alpha=0.55, linewidth=0, label="sprayed"))
+    axes.add_collection(
+        PolyCollection(strips, facecolor=_SPRAY, alpha=0.55, linewidth=0, label="sprayed")
+    )
     if maps is not None and maps.georeference.offset is not None:
-        for area, colour, label in ((maps.zones, _MISS, "no-spray zone"), (maps.field, "black", "boundary")):
+        for area, colour, label in (
+            (maps.zones, _MISS, "no-spray zone"),
+            (maps.field, "black", "boundary"),
+        ):
             for index, ring in enumerate(shapely.get_rings(shapely.get_parts(area))):
                 outline = shapely.get_coordinates(ring) - maps.georeference.offset
                 axes.plot(*outline.T, color=colour, linestyle="--", label=None if index else label)
     if score is not None:
         counted, hit, _ = score.outcomes()
-        _mark(axes, score.points[~counted & ~score.protected], "outside the swath", "#a9a08c", size=5)
+        _mark(
+            axes, score.points[~counted & ~score.protected], "outside the swath", "#a9a08c", size=5
+        )
         _mark(axes, score.points[hit], "hit", _TARGET)
         _mark(axes, score.points[counted & ~hit], "missed", _MISS, "x", 45)
         _mark(axes, score.points[score.protected], "protected", _ANIMAL, "^", 25)
@@ -78,7 +91,11 @@ def timeline_png(log: FlightLog, nozzle_count: int, period_s: float) -> bytes:
         spans = [(dose.time_s - start_s, period_s) for dose in log.doses if dose.nozzle == nozzle]
         axes.broken_barh(spans, (nozzle - 0.35, 0.7), color=_SPRAY, linewidth=0.3)
     for row, reason in enumerate(reasons, nozzle_count):
-        spans = [(begin_s - start_s, end_s - begin_s) for begin_s, end_s, name, _ in log.holds if name == reason]
+        spans = [
+            (begin_s - start_s, end_s - begin_s)
+            for begin_s, end_s, name, _ in log.holds
+            if name == reason
+        ]
         axes.broken_barh(spans, (row - 0.35, 0.7), color=_MISS, linewidth=1)
     axes.set_yticks(range(len(rows)), rows)
     axes.set(xlim=(0, max(log.end_s - start_s, 1)), ylim=(len(rows) - 0.5, -0.5))

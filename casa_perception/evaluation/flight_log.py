@@ -48,7 +48,9 @@ class FlightLog(Observer):
             pose = pipeline.navigation.poses.at(seconds(event.message.header.stamp))
             if pose is not None:
                 self.georeference = self.georeference or Georeference(fix[0])
-                self._offsets.append((event.time_s, *self.georeference.anchor(fix[0], pose.position[:2])))
+                self._offsets.append(
+                    (event.time_s, *self.georeference.anchor(fix[0], pose.position[:2]))
+                )
 
     def on_frame(self, image: Event, seen: Seen, placed: Placed, now_s: float) -> None:
         self._latencies_s.append(now_s - seconds(image.message.header.stamp))
@@ -60,7 +62,11 @@ class FlightLog(Observer):
             self.path.append((pose.time_s, pose.position[0], pose.position[1]))
         if command.hold:
             hold = (now_s, now_s + COMMAND_PERIOD_S, command.hold.reason.value, command.hold.detail)
-            if self.holds and self.holds[-1][2] == hold[2] and now_s - self.holds[-1][1] < COMMAND_PERIOD_S / 2:
+            if (
+                self.holds
+                and self.holds[-1][2] == hold[2]
+                and now_s - self.holds[-1][1] < COMMAND_PERIOD_S / 2
+            ):
                 first = self.holds.pop()
                 hold = (first[0], hold[1], *first[2:])
             self.holds.append(hold)
@@ -83,11 +89,17 @@ class FlightLog(Observer):
         return self.georeference.to_lon_lat(points + offsets[rows, 1:])
 
     def summary(self, replay: Replay) -> dict[str, Any]:
-        counts, names, tracks = replay.pipeline.planner.counts, replay.pipeline.rules.names, self.tracks()
+        counts, names, tracks = (
+            replay.pipeline.planner.counts,
+            replay.pipeline.rules.names,
+            self.tracks(),
+        )
         held_s: dict[str, float] = {}
         for start_s, end_s, reason, _ in self.holds:
             held_s[reason] = round(held_s.get(reason, 0) + end_s - start_s, 2)
-        confirmed = Counter(names[class_id] for class_id in tracks["class_id"][tracks["confirmed_s"] < np.inf])
+        confirmed = Counter(
+            names[class_id] for class_id in tracks["class_id"][tracks["confirmed_s"] < np.inf]
+        )
         return {
             "seconds": round(self.end_s - (self.start_s or self.end_s), 2),
             "detections": self._detections,

@@ -38,9 +38,16 @@ class SampleFrames(Observer):
         jpegs = []
         for _, time_s, seen in self._best.values():
             if seen.frame is not None:
-                picture = annotate(seen.frame, seen.found, self._rules.names, self._rules.thresholds.tolist())
+                picture = annotate(
+                    seen.frame, seen.found, self._rules.names, self._rules.thresholds.tolist()
+                )
                 picture = resize(picture, fitted_size(picture, *_SAMPLE_SIZE_PX))
-                jpegs.append((time_s, cv2.imencode(".jpg", picture, (cv2.IMWRITE_JPEG_QUALITY, 75))[1].tobytes()))
+                jpegs.append(
+                    (
+                        time_s,
+                        cv2.imencode(".jpg", picture, (cv2.IMWRITE_JPEG_QUALITY, 75))[1].tobytes(),
+                    )
+                )
         return jpegs
 
 
@@ -63,14 +70,29 @@ class Video(Observer):
         if self._writer is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._size_px, codec = seen.size_px, cv2.VideoWriter.fourcc(*"mp4v")
-            self._writer = cv2.VideoWriter(str(self._path), codec, self._frame_rate_hz, self._size_px)
+            self._writer = cv2.VideoWriter(
+                str(self._path), codec, self._frame_rate_hz, self._size_px
+            )
             if not self._writer.isOpened():
-                raise CasaError(f"Cannot write the video {self._path}. Name it .mp4, in a writable folder.")
-        picture = annotate(seen.frame, seen.found, self._rules.names, self._rules.thresholds.tolist())
+                raise CasaError(
+                    f"Cannot write the video {self._path}. Name it .mp4, in a writable folder."
+                )
+        picture = annotate(
+            seen.frame, seen.found, self._rules.names, self._rules.thresholds.tolist()
+        )
         picture = np.ascontiguousarray(resize(picture, self._size_px))
         picture[-36:] //= 4
         corner = 10, self._size_px[1] - 11
-        cv2.putText(picture, self._status, corner, cv2.FONT_HERSHEY_SIMPLEX, 0.7, (255, 255, 255), 2, cv2.LINE_AA)
+        cv2.putText(
+            picture,
+            self._status,
+            corner,
+            cv2.FONT_HERSHEY_SIMPLEX,
+            0.7,
+            (255, 255, 255),
+            2,
+            cv2.LINE_AA,
+        )
         self._writer.write(picture)
 
     def close(self) -> None:

@@ -32,13 +32,27 @@ def score_live_flight(
     strips, path = [], []
     for second in range(int(end_s - start_s)):
         times_s = second + np.linspace(0, 1, FRAME_RATE_HZ + 1)
-        states = [simulator.flight.state(time_s)._replace(time_s=start_s + time_s) for time_s in times_s]
+        states = [
+            simulator.flight.state(time_s)._replace(time_s=start_s + time_s) for time_s in times_s
+        ]
         landing = score.deposit.spray(states, np.full(len(states), field.crop_z_m), score.valves)
         edges = landing(start_s + times_s)
         middles, travels = (edges[1:] + edges[:-1]) / 2, np.diff(edges, axis=0)
         for step, nozzle in np.argwhere(score.valves.duties(start_s + times_s[:-1])):
             x_m, y_m, (east, north) = *middles[step, nozzle], travels[step, nozzle]
-            strips.append(Dose(0, nozzle, x_m, y_m, np.arctan2(north, east), np.hypot(east, north), sprayer.spacing_m, 0, 0))
+            strips.append(
+                Dose(
+                    0,
+                    nozzle,
+                    x_m,
+                    y_m,
+                    np.arctan2(north, east),
+                    np.hypot(east, north),
+                    sprayer.spacing_m,
+                    0,
+                    0,
+                )
+            )
         path += [state.position[:2] for state in states]
     summary = score.summary() | {"ground_truth": "simulated"}
     if out is None:

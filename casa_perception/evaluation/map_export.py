@@ -11,7 +11,9 @@ from casa_perception.evaluation.flight_log import FlightLog
 _CENTIMETRE_DECIMALS = 8
 
 
-def _collection(kind: str, coordinates: list[Any], properties: Iterable[dict[str, Any]]) -> dict[str, Any]:
+def _collection(
+    kind: str, coordinates: list[Any], properties: Iterable[dict[str, Any]]
+) -> dict[str, Any]:
     features = [
         {"type": "Feature", "geometry": {"type": kind, "coordinates": place}, "properties": own}
         for place, own in zip(coordinates, properties, strict=True)
@@ -28,10 +30,17 @@ def as_applied_map(log: FlightLog) -> dict[str, Any]:
     rings = np.reshape([dose.corners()[[0, 1, 2, 3, 0]] for dose in log.doses], (-1, 2))
     lon_lat = log.to_lon_lat(rings, np.repeat([dose.time_s for dose in log.doses], 5))
     properties = (
-        {"time": _utc(d.time_s), "nozzle": d.nozzle, "rate_l_ha": round(d.rate_l_ha, 1), "litres": round(d.litres, 7)}
+        {
+            "time": _utc(d.time_s),
+            "nozzle": d.nozzle,
+            "rate_l_ha": round(d.rate_l_ha, 1),
+            "litres": round(d.litres, 7),
+        }
         for d in log.doses
     )
-    return _collection("Polygon", lon_lat.round(_CENTIMETRE_DECIMALS).reshape(-1, 1, 5, 2).tolist(), properties)
+    return _collection(
+        "Polygon", lon_lat.round(_CENTIMETRE_DECIMALS).reshape(-1, 1, 5, 2).tolist(), properties
+    )
 
 
 def pest_map(log: FlightLog, class_names: Sequence[str]) -> dict[str, Any]:

@@ -40,6 +40,11 @@ def seeing_with(detector: Detector) -> Callable[[Any], Seen]:
     return see
 
 
+def _tick_after(time_s: float) -> float:
+    """Ticks count from the clock's zero, so they do not depend on where a bag starts."""
+    return (round(time_s / COMMAND_PERIOD_S) + 1) * COMMAND_PERIOD_S
+
+
 class Observer:
     """Told of everything that happens in a replay. Each kind overrides what it needs."""
 
@@ -117,7 +122,9 @@ class Replay:
         else:
             self.frames[image.camera].processed += 1
             stamp_s = seconds(image.message.header.stamp)
-            placed = self.pipeline.add_detections(image.camera, stamp_s, seen.size_px, seen.found, now_s)
+            placed = self.pipeline.add_detections(
+                image.camera, stamp_s, seen.size_px, seen.found, now_s
+            )
             self._tell("on_frame")(image, seen, placed, now_s)
             self._announce_news(now_s)
         self._start_next(now_s)
@@ -130,10 +137,10 @@ class Replay:
             elif self._tick_s > time_s:
                 return
             elif self._tick_s >= silent_after_s:
-                self._tick_s, silent_after_s = time_s, math.inf
+                self._tick_s, silent_after_s = _tick_after(time_s - COMMAND_PERIOD_S), math.inf
             else:
                 self._tell("on_command")(self.pipeline.command(self._tick_s), self.pipeline)
-                self._tick_s += COMMAND_PERIOD_S
+                self._tick_s = _tick_after(self._tick_s)
 
     def run(self, events: Iterable[Event]) -> None:
         pipeline = self.pipeline

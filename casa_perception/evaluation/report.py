@@ -17,7 +17,9 @@ def _percent(share: float | None) -> str:
 def headlines(summary: dict[str, Any]) -> dict[str, str]:
     lines = {}
     if "hit_rate" in summary:
-        lines["Targets hit"] = f"{summary['hits']} of {summary['targets']} ({_percent(summary['hit_rate'])})"
+        lines["Targets hit"] = (
+            f"{summary['hits']} of {summary['targets']} ({_percent(summary['hit_rate'])})"
+        )
         lines["Chemical saved"] = _percent(summary["chemical_saved"])
         lines["Double-dosed"] = _percent(summary["double_dosed"])
         lines["Protected hits"] = str(summary["protected_hits"])
@@ -31,7 +33,9 @@ def headlines(summary: dict[str, Any]) -> dict[str, str]:
 def summary_text(summary: dict[str, Any]) -> str:
     lines = headlines(summary)
     for title, key, unit in (("Held for", "held_s", " s"), ("Missed because", "misses", "")):
-        if parts := [f"{name} {amount}{unit}" for name, amount in summary.get(key, {}).items() if amount]:
+        if parts := [
+            f"{name} {amount}{unit}" for name, amount in summary.get(key, {}).items() if amount
+        ]:
             lines[title] = ", ".join(parts)
     if summary.get("bag_was_cut"):
         lines["Bag cut short"] = f"what is whole ends after {summary['seconds']:.1f} s"

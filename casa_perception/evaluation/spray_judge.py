@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 from scipy.spatial.transform import Rotation
 
+from casa_perception.config import parsed
 from casa_perception.errors import CasaError
 from casa_perception.evaluation.events import Event
 from casa_perception.evaluation.flight_log import FlightLog, percentiles
@@ -16,7 +17,6 @@ from casa_perception.evaluation.misses import CAUSES, explain_misses
 from casa_perception.evaluation.replay import Observer
 from casa_perception.evaluation.spray_scores import SprayScore
 from casa_perception.pipeline import Pipeline
-from casa_perception.config import parsed
 from casa_perception.settings import Settings
 from casa_perception.simulation import truth
 from casa_perception.simulation.field import Thing
@@ -53,8 +53,13 @@ class SprayJudge(Observer):
             if event.role != "odometry" or pose is None or navigation.crop_z_m is None:
                 return
             spin = pose.rotation.T @ pose.rotation_rate
-            quaternion, body_rates = Rotation.from_matrix(pose.rotation).as_quat(), spin[(2, 0, 1), (1, 2, 0)]
-            state = State(pose.time_s, pose.position, quaternion, pose.velocity, body_rates, navigation.wind)
+            quaternion, body_rates = (
+                Rotation.from_matrix(pose.rotation).as_quat(),
+                spin[(2, 0, 1), (1, 2, 0)],
+            )
+            state = State(
+                pose.time_s, pose.position, quaternion, pose.velocity, body_rates, navigation.wind
+            )
             self._add_state(state, navigation.crop_z_m, pipeline)
         elif event.role == truth.FIELD_TOPIC:
             self._field = parsed(truth.FieldTruth, event.message.data, "the bag's ground truth")
@@ -100,7 +105,10 @@ class SprayJudge(Observer):
             things = [
                 Thing(x_m, y_m, _SURVEYED_RADIUS_M, str(feature.properties.get("class_name", "")))
                 for feature in self._survey
-                for x_m, y_m in earth.to_map(shapely.get_coordinates(shapely.centroid(shapely.get_parts(feature.geometry)))) - earth.offset
+                for x_m, y_m in earth.to_map(
+                    shapely.get_coordinates(shapely.centroid(shapely.get_parts(feature.geometry)))
+                )
+                - earth.offset
             ]
         return SprayScore(things, sprayer, settings, pipeline.rules, maps)
 
@@ -140,15 +148,21 @@ class SprayJudge(Observer):
         self.land(pipeline)
         if self.score is None:
             if self._survey is not None:
-                raise CasaError("Surveyed points need a bag with odometry, a GNSS fix and a known height.")
+                raise CasaError(
+                    "Surveyed points need a bag with odometry, a GNSS fix and a known height."
+                )
             return {}
         counted, hit, _ = self.score.outcomes()
         missed = np.flatnonzero(counted & ~hit)
         points = self.score.points[missed]
-        causes = explain_misses(points, self.score.deposit.passed_s[missed], self._log, self._settings)
+        causes = explain_misses(
+            points, self.score.deposit.passed_s[missed], self._log, self._settings
+        )
         return self.score.summary() | {
             "ground_truth": "simulated" if self._survey is None else "surveyed",
-            "landing_error_m": percentiles(self._landing_errors_m) if self._survey is None else None,
+            "landing_error_m": percentiles(self._landing_errors_m)
+            if self._survey is None
+            else None,
             "misses": dict.fromkeys(CAUSES, 0) | Counter(causes),
             "missed": [
                 {"x_m": x_m, "y_m": y_m, "cause": cause}

@@ -39,23 +39,37 @@ class SprayScore:
     ) -> None:
         self.points, radii_m = np.hsplit(np.reshape([thing[:3] for thing in things], (-1, 3)), [2])
         rate_of = dict(zip(rules.names, rules.rates_l_ha, strict=True))
-        animals = {name for name, protected in zip(rules.names, rules.protected, strict=True) if protected}
+        animals = {
+            name for name, protected in zip(rules.names, rules.protected, strict=True) if protected
+        }
         self.protected = np.array([thing.class_name in animals for thing in things], bool)
-        self._rates_l_ha = np.array([rate_of.get(thing.class_name, settings.rate_l_ha) for thing in things], float)
+        self._rates_l_ha = np.array(
+            [rate_of.get(thing.class_name, settings.rate_l_ha) for thing in things], float
+        )
         wanted = self._rates_l_ha > 0
-        self._rates_l_ha[wanted] *= severity_scales(self.points[wanted], radii_m[wanted, 0], settings)
+        self._rates_l_ha[wanted] *= severity_scales(
+            self.points[wanted], radii_m[wanted, 0], settings
+        )
         if maps is not None:
             self._rates_l_ha *= maps.rate_scales(self.points) * ~maps.forbidden(self.points, 0)
         self._base_l_ha = settings.rate_l_ha
         self.valves = Valves(sprayer)
-        self.deposit = Deposit(sprayer, np.r_[self.points, _zone_points(maps, self.points)], settings.rate_l_ha)
+        self.deposit = Deposit(
+            sprayer, np.r_[self.points, _zone_points(maps, self.points)], settings.rate_l_ha
+        )
 
     def outcomes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Of each thing: whether the open boom hits it, whether we do, and whether we overdose it."""
         count = len(self.points)
         doses, rates = self.deposit.doses[:count], self._rates_l_ha
-        counted = (rates > 0) & (self.deposit.open_boom_doses[:count] >= HIT_SHARE * self._base_l_ha)
-        return counted, counted & (doses >= HIT_SHARE * rates), counted & (doses > DOUBLE_SHARE * rates)
+        counted = (rates > 0) & (
+            self.deposit.open_boom_doses[:count] >= HIT_SHARE * self._base_l_ha
+        )
+        return (
+            counted,
+            counted & (doses >= HIT_SHARE * rates),
+            counted & (doses > DOUBLE_SHARE * rates),
+        )
 
     def summary(self) -> dict[str, Any]:
         """A share of nothing is None."""
@@ -67,8 +81,12 @@ class SprayScore:
             "targets": targets,
             "hits": hits,
             "hit_rate": round(hits / targets, 4) if targets else None,
-            "chemical_saved": round(1 - float(deposit.litres) / open_boom_litres, 4) if open_boom_litres else None,
+            "chemical_saved": round(1 - float(deposit.litres) / open_boom_litres, 4)
+            if open_boom_litres
+            else None,
             "double_dosed": round(doubles / targets, 4) if targets else None,
-            "protected_hits": int((guarded & (deposit.doses > PROTECTED_SHARE * self._base_l_ha)).sum()),
+            "protected_hits": int(
+                (guarded & (deposit.doses > PROTECTED_SHARE * self._base_l_ha)).sum()
+            ),
             "open_boom_litres": round(open_boom_litres, 4),
         }

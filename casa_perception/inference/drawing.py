@@ -24,5 +24,7 @@ def annotate(
             label, above = f"{class_names[class_id]} {score:.2f}", (box[0], max(box[1] - 5, 12))
             for ink, weight in (((0, 0, 0), 6), ((255, 255, 255), 2)):
                 font = cv2.FONT_HERSHEY_SIMPLEX
-                cv2.putText(picture, label, above, font, scale, ink, round(weight * scale), cv2.LINE_AA)
+                cv2.putText(
+                    picture, label, above, font, scale, ink, round(weight * scale), cv2.LINE_AA
+                )
     return picture

@@ -75,7 +75,9 @@ def _decode_raw(message: Any) -> Frame:
         raise CasaError(f"step is {step}, but {width} pixels of {encoding} take {row_bytes} bytes.")
     data = np.frombuffer(message.data, np.uint8)
     if data.size < rows * step:
-        raise CasaError(f"data has {data.size} bytes, but {rows} rows of step {step} need {rows * step}.")
+        raise CasaError(
+            f"data has {data.size} bytes, but {rows} rows of step {step} need {rows * step}."
+        )
     samples = data[: rows * step].reshape(rows, step)[:, :row_bytes]
     if layout.bytes_per_channel == 2:
         samples = np.ascontiguousarray(samples[:, 0 if message.is_bigendian else 1 :: 2])
@@ -93,7 +95,9 @@ def _decode_compressed(message: Any) -> Frame:
         raise CasaError(f"The '{message.format}' frame is no readable JPEG or PNG.") from error
     bayer = _BAYER.get(message.format.removeprefix("bayer_")[:4])
     # Calibration describes the sensor's rows, so an EXIF turn must not be applied.
-    flags = (cv2.IMREAD_COLOR if bayer is None else cv2.IMREAD_GRAYSCALE) | cv2.IMREAD_IGNORE_ORIENTATION
+    flags = (
+        cv2.IMREAD_COLOR if bayer is None else cv2.IMREAD_GRAYSCALE
+    ) | cv2.IMREAD_IGNORE_ORIENTATION
     pixels = cv2.imdecode(np.frombuffer(message.data, np.uint8), flags)
     if pixels is None:
         raise CasaError(f"The '{message.format}' frame is damaged or cut short.")

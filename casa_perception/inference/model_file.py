@@ -84,7 +84,9 @@ def find_model(model: str | Path) -> Path:
 def read_model(model: str | Path) -> ModelFile:
     path = find_model(model)
     if path.stat().st_size > MAX_MODEL_BYTES:
-        raise CasaError(f"{path} is larger than the limit of {MAX_MODEL_BYTES >> 20} MB for a model.")
+        raise CasaError(
+            f"{path} is larger than the limit of {MAX_MODEL_BYTES >> 20} MB for a model."
+        )
     graph = path.read_bytes()
     remedy = "`casa export` makes one from a checkpoint."
     try:

@@ -23,7 +23,9 @@ class OpenVinoBackend:
             raise CasaError(f"OpenVINO cannot load the model: {error}") from error
         self._request = compiled.create_infer_request()
         self.canvas: np.ndarray = self._request.get_input_tensor().data[0]
-        self.description = f"OpenVINO INT8 on {core.get_property('CPU', 'FULL_DEVICE_NAME').strip()}"
+        self.description = (
+            f"OpenVINO INT8 on {core.get_property('CPU', 'FULL_DEVICE_NAME').strip()}"
+        )
 
     def run(self) -> np.ndarray:
         return self._request.infer(share_outputs=True)[0][0]

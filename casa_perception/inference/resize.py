@@ -12,7 +12,9 @@ def fitted_size(image: np.ndarray, height_px: int, width_px: int) -> tuple[int, 
     return max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale))
 
 
-def resize(image: np.ndarray, size_px: tuple[int, int], out: np.ndarray | None = None) -> np.ndarray:
+def resize(
+    image: np.ndarray, size_px: tuple[int, int], out: np.ndarray | None = None
+) -> np.ndarray:
     if image.shape[1] > 3 * size_px[0]:
         # One bilinear step would skip whole small objects.
         image = cv2.resize(image, (2 * size_px[0], 2 * size_px[1]))

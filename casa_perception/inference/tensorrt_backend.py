@@ -44,7 +44,9 @@ class TensorRtBackend:
         if context is None:
             raise CasaError("TensorRT could not load the engine. Its own log above has the cause.")
         frames, frames_address = gpu.allocate(tuple(context.get_tensor_shape(INPUT_NAME)), np.uint8)
-        cells, cells_address = gpu.allocate(tuple(context.get_tensor_shape(OUTPUT_NAME)), np.float32)
+        cells, cells_address = gpu.allocate(
+            tuple(context.get_tensor_shape(OUTPUT_NAME)), np.float32
+        )
         for name, address in ((INPUT_NAME, frames_address), (OUTPUT_NAME, cells_address)):
             if not context.set_tensor_address(name, address):
                 raise CasaError(f"TensorRT refused the buffer for '{name}'.")

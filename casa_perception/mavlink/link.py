@@ -38,7 +38,9 @@ class Link:
                 autoreconnect=True,
             )
         except (OSError, ValueError) as error:
-            raise CasaError(f"Cannot open the MAVLink endpoint {settings.endpoint}: {error}") from error
+            raise CasaError(
+                f"Cannot open the MAVLink endpoint {settings.endpoint}: {error}"
+            ) from error
         self._levels: dict[int, float] = {}
         self._in_doubt: set[int] = set()
         self._unanswered = 0
@@ -56,8 +58,15 @@ class Link:
         settings, levels = self._settings, self._levels
         if settings.output_type == "actuator":  # -1 is closed, and NaN leaves an actuator alone.
             return [[2 * levels[n] - 1 if n in outputs else math.nan for n in range(1, 7)] + [0]]
-        closed, opened = (settings.servo_closed_us, settings.servo_open_us) if settings.output_type == "servo" else (0, 1)
-        return [[n, round(closed + levels[n] * (opened - closed)), 0, 0, 0, 0, 0] for n in sorted(outputs, key=levels.__getitem__)]
+        closed, opened = (
+            (settings.servo_closed_us, settings.servo_open_us)
+            if settings.output_type == "servo"
+            else (0, 1)
+        )
+        return [
+            [n, round(closed + levels[n] * (opened - closed)), 0, 0, 0, 0, 0]
+            for n in sorted(outputs, key=levels.__getitem__)
+        ]
 
     def _read(self, now_s: float) -> None:
         while (message := self._connection.recv_msg()) is not None:
@@ -85,7 +94,9 @@ class Link:
         wanted = dict(zip(self._settings.all_outputs, levels, strict=True))
         due = {output for output, level in wanted.items() if level != self._levels.get(output)}
         self._levels = wanted
-        if now_s - self._refreshed_s >= _REFRESH_S:  # In case a late answer stood in for a lost one.
+        if (
+            now_s - self._refreshed_s >= _REFRESH_S
+        ):  # In case a late answer stood in for a lost one.
             due, self._refreshed_s = set(wanted), now_s
         if not self._in_doubt:
             self._doubted_since_s = now_s
@@ -96,10 +107,18 @@ class Link:
         for parameters in self._parameters(due) if due else ():
             self._unanswered += 1
             self._connection.mav.command_long_send(
-                self._settings.target_system, _mavlink.MAV_COMP_ID_AUTOPILOT1, self._command, 0, *parameters
+                self._settings.target_system,
+                _mavlink.MAV_COMP_ID_AUTOPILOT1,
+                self._command,
+                0,
+                *parameters,
             )
         if now_s - self._heartbeat_s >= _HEARTBEAT_S:
             self._heartbeat_s = now_s
             self._connection.mav.heartbeat_send(
-                _mavlink.MAV_TYPE_ONBOARD_CONTROLLER, _mavlink.MAV_AUTOPILOT_INVALID, 0, 0, _mavlink.MAV_STATE_ACTIVE
+                _mavlink.MAV_TYPE_ONBOARD_CONTROLLER,
+                _mavlink.MAV_AUTOPILOT_INVALID,
+                0,
+                0,
+                _mavlink.MAV_STATE_ACTIVE,
             )

@@ -24,19 +24,28 @@ class MavlinkSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fals
         description="`servo` or `relay` for ArduPilot, `actuator` for PX4."
     )
     outputs: Annotated[tuple[int, ...], BeforeValidator(listed)] = Field(
-        min_length=1, description="Each nozzle's servo (from 1), relay (from 0) or actuator (1 to 6)."
+        min_length=1,
+        description="Each nozzle's servo (from 1), relay (from 0) or actuator (1 to 6).",
     )
     watchdog_output: int | None = number(
         None, 0, 32, "An output of the same type that toggles at 5 Hz, to feed a hardware watchdog."
     )
-    servo_closed_us: int = number(1000, 500, 2500, "A servo output's pulse width for a closed valve.")
+    servo_closed_us: int = number(
+        1000, 500, 2500, "A servo output's pulse width for a closed valve."
+    )
     servo_open_us: int = number(2000, 500, 2500, "A servo output's pulse width at full duty.")
-    relay_frequency_hz: float = number(20.0, 5, 50, "A relay has no duty, so the bridge pulses it at this rate.")
-    relay_lag_s: float = number(0.01, -0.1, 0.1, "Added to each relay pulse: the valve's open lag less its close lag.")
+    relay_frequency_hz: float = number(
+        20.0, 5, 50, "A relay has no duty, so the bridge pulses it at this rate."
+    )
+    relay_lag_s: float = number(
+        0.01, -0.1, 0.1, "Added to each relay pulse: the valve's open lag less its close lag."
+    )
 
     @property
     def all_outputs(self) -> tuple[int, ...]:
-        return self.outputs if self.watchdog_output is None else (*self.outputs, self.watchdog_output)
+        return (
+            self.outputs if self.watchdog_output is None else (*self.outputs, self.watchdog_output)
+        )
 
     def refuse_simulated(self, simulated: bool, evidence: str) -> None:
         if simulated and not self.endpoint_is_simulated:

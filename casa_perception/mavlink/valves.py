@@ -30,7 +30,9 @@ class MavlinkValves:
         """Call it every `STEP_S`. Raises once the autopilot has refused a command."""
         now_s, link = time.monotonic(), self._link
         self.responsive = link.is_alive(now_s) and (self.responsive or link.confirmed)
-        levels = [self._level(n, duty if self.responsive else 0.0, now_s) for n, duty in enumerate(duties)]
+        levels = [
+            self._level(n, duty if self.responsive else 0.0, now_s) for n, duty in enumerate(duties)
+        ]
         if self._settings.watchdog_output is not None:
             levels.append(float(self.responsive and now_s // _WATCHDOG_HALF_PERIOD_S % 2))
         link.set(levels, now_s)

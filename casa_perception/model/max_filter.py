@@ -24,7 +24,9 @@ class MaxFilter(nn.Module):
             if index > 0:
                 rivals = torch.maximum(rivals, functional.max_pool2d(bests[index - 1], 2))
             if index + 1 < len(bests):
-                rivals = torch.maximum(rivals, functional.interpolate(bests[index + 1], scale_factor=2.0))
+                rivals = torch.maximum(
+                    rivals, functional.interpolate(bests[index + 1], scale_factor=2.0)
+                )
             lead = functional.max_pool2d(rivals, 3, 1, 1) - best
             filtered.append(level - self.log_gains[index].exp() * lead)
         return filtered

@@ -25,11 +25,15 @@ class Predictions(NamedTuple):
 class CasaYolo(nn.Module):
     """Takes RGB frames of shape (batch, height, width, 3), 0 to 255, sides a multiple of 32."""
 
-    def __init__(self, architecture: Architecture, class_count: int, pretrained: bool = False) -> None:
+    def __init__(
+        self, architecture: Architecture, class_count: int, pretrained: bool = False
+    ) -> None:
         super().__init__()
         self.backbone = Backbone(architecture.backbone, architecture.stage_depths, pretrained)
         self.neck = HfpnNano(self.backbone.channels, architecture.widths, architecture.separable)
-        widths = {str(level): architecture.widths[level - 2] for level in architecture.attended_levels}
+        widths = {
+            str(level): architecture.widths[level - 2] for level in architecture.attended_levels
+        }
         self.dasa = nn.ModuleDict({level: Dasa(width) for level, width in widths.items()})
         self.acg = nn.ModuleDict(
             {level: Acg(width, architecture.separable) for level, width in widths.items()}
@@ -48,10 +52,9 @@ class CasaYolo(nn.Module):
             edges.append(strength)
         return levels, edges
 
-    def forward(self, frames: Tensor, detach_one_to_one: bool = False) -> Predictions:
+    def forward(self, frames: Tensor) -> Predictions:
         levels, edges = self.pyramid(frames)
-        shared = [level.detach() for level in levels] if detach_one_to_one else levels
-        return Predictions(self.one_to_many(levels), self.one_to_one(shared), edges)
+        return Predictions(self.one_to_many(levels), self.one_to_one(levels), edges)
 
 
 class FlightGraph(nn.Module):

@@ -17,7 +17,9 @@ class CameraInput:
     """A best-effort subscription loses most large frames of a reliable camera, and a reliable one
     hears nothing from a best-effort camera. So it waits to see the publisher."""
 
-    def __init__(self, node: Node, camera: str, transport: str, on_image: Callable[[Any], None]) -> None:
+    def __init__(
+        self, node: Node, camera: str, transport: str, on_image: Callable[[Any], None]
+    ) -> None:
         self._node, self._on_image = node, on_image
         raw = node.resolve_topic_name(f"{camera}/image_raw")
         choices = {"raw": (raw, Image), "compressed": (f"{raw}/compressed", CompressedImage)}
@@ -31,15 +33,21 @@ class CameraInput:
         node = self._node
         for topic, kind in self._choices:
             if publishers := node.get_publishers_info_by_topic(topic):
-                reliable = all(p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in publishers)
-                reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+                reliable = all(
+                    p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in publishers
+                )
+                reliability = (
+                    ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+                )
                 if self._matched != (topic, reliability):
                     if self._subscription is not None:
                         node.destroy_subscription(self._subscription)
                     qos = QoSProfile(depth=1, reliability=reliability)
                     self._subscription = node.create_subscription(kind, topic, self._on_image, qos)
                     self._matched = topic, reliability
-                    node.get_logger().info(f"Taking frames from {topic}, {reliability.name.lower()}.")
+                    node.get_logger().info(
+                        f"Taking frames from {topic}, {reliability.name.lower()}."
+                    )
                 return
         if time.monotonic() >= self._complain_at_s:
             self._complain_at_s += 10 * _PATIENCE_S

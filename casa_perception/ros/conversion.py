@@ -20,7 +20,9 @@ def time_message(time_s: float) -> Time:
     return Time(**stamp_fields(time_s))
 
 
-def detection_array(header: Header, found: Detections, placed: Placed, names: Sequence[str]) -> DetectionArray:
+def detection_array(
+    header: Header, found: Detections, placed: Placed, names: Sequence[str]
+) -> DetectionArray:
     columns = found.class_ids, found.scores, found.boxes, placed.track_ids, placed.points
     detections = [
         Detection(
@@ -33,7 +35,9 @@ def detection_array(header: Header, found: Detections, placed: Placed, names: Se
             track_id=track_id,
             position=Point(x=x, y=y, z=z),
         )
-        for class_id, score, box, track_id, (x, y, z) in zip(*(c.tolist() for c in columns), strict=True)
+        for class_id, score, box, track_id, (x, y, z) in zip(
+            *(c.tolist() for c in columns), strict=True
+        )
     ]
     return DetectionArray(header=header, detections=detections)
 

@@ -34,7 +34,9 @@ class Diagnostics:
         self._planner_before = PlannerCounts()
         self._reported_s = time.monotonic()
 
-    def _status(self, part: str, level: bytes, message: str, values: dict[str, Any]) -> DiagnosticStatus:
+    def _status(
+        self, part: str, level: bytes, message: str, values: dict[str, Any]
+    ) -> DiagnosticStatus:
         return DiagnosticStatus(
             name=f"{self._node_name}: {part}",
             hardware_id=self._backend,
@@ -53,14 +55,19 @@ class Diagnostics:
         elif counts.late_targets > before.late_targets:
             level, message = _WARN, "Targets were confirmed after the boom had passed."
         self._planner_before = replace(counts)
-        values = {"hold_reason": hold.reason.value if hold else "", "tracks": len(pipeline.tracker.tracks)}
+        values = {
+            "hold_reason": hold.reason.value if hold else "",
+            "tracks": len(pipeline.tracker.tracks),
+        }
         return self._status("spraying", level, message, values | asdict(counts))
 
     def _detector(self) -> DiagnosticStatus:
         values = {"backend": self._backend}
         if times_s := self.stage_times_s.copy():
             medians_ms = np.median(times_s, axis=0) * 1e3
-            values |= {f"{stage}_ms": f"{ms:.2f}" for stage, ms in zip(STAGES, medians_ms, strict=True)}
+            values |= {
+                f"{stage}_ms": f"{ms:.2f}" for stage, ms in zip(STAGES, medians_ms, strict=True)
+            }
         return self._status("detector", _OK, self._backend, values)
 
     def _camera(self, index: int, name: str, elapsed_s: float) -> DiagnosticStatus:
@@ -82,5 +89,7 @@ class Diagnostics:
     def statuses(self, pipeline: Pipeline, hold: Hold | None) -> list[DiagnosticStatus]:
         now_s = time.monotonic()
         elapsed_s, self._reported_s = now_s - self._reported_s, now_s
-        cameras = [self._camera(i, camera.name, elapsed_s) for i, camera in enumerate(pipeline.cameras)]
+        cameras = [
+            self._camera(i, camera.name, elapsed_s) for i, camera in enumerate(pipeline.cameras)
+        ]
         return [self._spraying(pipeline, hold), self._detector(), *cameras]

@@ -20,7 +20,9 @@ class ExampleSprayer(ClosingNode):
         self._duties: list[float] = []
         self._valves = self.create_publisher(JointState, "valves", 100)
         self.create_subscription(SprayCommand, "spray_command", self._on_command, COMMAND_QOS)
-        self._alarm = self.create_timer(_IDLE_S, self._switch, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self._alarm = self.create_timer(
+            _IDLE_S, self._switch, clock=Clock(clock_type=ClockType.STEADY_TIME)
+        )
 
     def _on_command(self, message: SprayCommand) -> None:
         self._follower.receive(message, self.get_clock().now().nanoseconds * 1e-9)

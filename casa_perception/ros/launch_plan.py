@@ -35,14 +35,21 @@ def plan_launch(arguments: dict[str, str]) -> LaunchPlan:
     if arguments["mavlink"]:
         given = read_config(config, "mavlink_sprayer") | {"endpoint": arguments["mavlink"]}
         bridge = validated(MavlinkSettings, given)
-        bridge.refuse_simulated(simulate or clock["use_sim_time"], "simulate or use_sim_time is true")
+        bridge.refuse_simulated(
+            simulate or clock["use_sim_time"], "simulate or use_sim_time is true"
+        )
         if len(bridge.outputs) != len(settings.nozzle_left_m):
-            raise CasaError(f"{config} has {len(settings.nozzle_left_m)} nozzles, but {len(bridge.outputs)} outputs.")
+            raise CasaError(
+                f"{config} has {len(settings.nozzle_left_m)} nozzles, but {len(bridge.outputs)} outputs."
+            )
         nodes["mavlink_sprayer"] = flattened(bridge) | clock
     if not _flag(arguments, "record"):
         return LaunchPlan(nodes, [])
     images = {"raw": ["image_raw"], "compressed": ["image_raw/compressed"]}
-    per_camera = ["camera_info", *images.get(settings.image_transport, images["raw"] + images["compressed"])]
+    per_camera = [
+        "camera_info",
+        *images.get(settings.image_transport, images["raw"] + images["compressed"]),
+    ]
     topics = [arguments[name] for name in INPUTS] + ["detections", "spray_command"]
     topics += [f"{camera}/{topic}" for camera in settings.cameras for topic in per_camera]
     absolute = [posixpath.join("/", arguments["namespace"], topic) for topic in topics]

@@ -19,7 +19,9 @@ class MavlinkSprayer(ClosingNode):
         parameters = Parameters(self, MavlinkSettings)
         parameters.declare(lambda settings: None)
         self._settings = parameters.settings
-        self._settings.refuse_simulated(self.get_parameter("use_sim_time").value, "use_sim_time is set")
+        self._settings.refuse_simulated(
+            self.get_parameter("use_sim_time").value, "use_sim_time is set"
+        )
         self._follower = Follower(len(self._settings.outputs))
         self._valves = MavlinkValves(self._settings)
         self._failure: Exception | None = None
@@ -27,7 +29,9 @@ class MavlinkSprayer(ClosingNode):
         # A thread of its own, so that nothing in the executor can hold a valve open.
         self._driver = threading.Thread(target=self._drive, daemon=True)
         self._driver.start()
-        self.get_logger().info(f"Closing all valves, and waiting for {self._settings.endpoint} to confirm.")
+        self.get_logger().info(
+            f"Closing all valves, and waiting for {self._settings.endpoint} to confirm."
+        )
 
     def _now_s(self) -> float:
         return float(self.get_clock().now().nanoseconds * 1e-9)
@@ -37,7 +41,9 @@ class MavlinkSprayer(ClosingNode):
         count = len(self._settings.outputs)
         for pulse in message.pulses:
             if pulse.nozzle >= count:
-                raise CasaError(f"A command is for nozzle {pulse.nozzle}, but outputs lists only {count}.")
+                raise CasaError(
+                    f"A command is for nozzle {pulse.nozzle}, but outputs lists only {count}."
+                )
         self._follower.receive(message, self._now_s())
 
     def _drive(self) -> None:
@@ -48,7 +54,9 @@ class MavlinkSprayer(ClosingNode):
                 if self._valves.responsive and not was_responsive:
                     self.get_logger().info("The autopilot answers, so valves may open.")
                 elif was_responsive and not self._valves.responsive:
-                    self.get_logger().error("The autopilot stopped answering. Closing all valves until it does.")
+                    self.get_logger().error(
+                        "The autopilot stopped answering. Closing all valves until it does."
+                    )
                 time.sleep(STEP_S)
         except Exception as error:
             self._failure, self.finished = error, True

@@ -30,7 +30,9 @@ class Result(NamedTuple):
 def _image(result: Result) -> Image:
     from cv_bridge import CvBridge
 
-    picture = annotate(result.frame, result.found, result.rules.names, result.rules.thresholds.tolist())
+    picture = annotate(
+        result.frame, result.found, result.rules.names, result.rules.thresholds.tolist()
+    )
     message = CvBridge().cv2_to_imgmsg(picture, "bgr8")
     message.header = result.header
     return message

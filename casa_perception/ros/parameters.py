@@ -35,18 +35,26 @@ class Parameters(Generic[_Model]):
             node.undeclare_parameter(name)
         for name, field in self._kind.model_fields.items():
             live = is_live(field)
-            for each in [f"{name}.{key}" for key in keys] if isinstance(field.default, dict) else [name]:
+            for each in (
+                [f"{name}.{key}" for key in keys] if isinstance(field.default, dict) else [name]
+            ):
                 descriptor = ParameterDescriptor(
                     description=field.description or "",
-                    additional_constraints="" if live else "Read-only: restart the node to change it.",
+                    additional_constraints=""
+                    if live
+                    else "Read-only: restart the node to change it.",
                     read_only=not live,
                     dynamic_typing=True,  # So that 5 is as good as 5.0.
                 )
                 node.declare_parameter(each, values.get(each), descriptor, ignore_override=True)
 
         def change(parameters: list[Parameter]) -> SetParametersResult:
-            changed: dict[str, Any] = {p.name: p.value for p in parameters if not p.name.startswith(_ROS_OWN)}
-            given = {name: value for name, value in (self._given | changed).items() if value is not None}
+            changed: dict[str, Any] = {
+                p.name: p.value for p in parameters if not p.name.startswith(_ROS_OWN)
+            }
+            given = {
+                name: value for name, value in (self._given | changed).items() if value is not None
+            }
             try:
                 settings = validated(self._kind, given)
                 on_change(settings)

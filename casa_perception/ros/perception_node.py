@@ -46,12 +46,16 @@ class PerceptionNode(ClosingNode):
         self._lock = threading.Lock()
         parameters.declare(self._retune, self._detector.info.class_names)
         backend = self._detector.backend.description
-        self._diagnostics = Diagnostics(self.get_fully_qualified_name(), backend, len(settings.cameras))
+        self._diagnostics = Diagnostics(
+            self.get_fully_qualified_name(), backend, len(settings.cameras)
+        )
         self._hold: Hold | None = None
         self._world_frame = ""
         self._saw_simulated_input = False
 
-        self._commands = self.create_publisher(SprayCommand, "spray_command", conversion.COMMAND_QOS)
+        self._commands = self.create_publisher(
+            SprayCommand, "spray_command", conversion.COMMAND_QOS
+        )
         self._detections = self.create_publisher(DetectionArray, "detections", 10)
         self._health = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._optional = OptionalOutputs(self)
@@ -68,7 +72,11 @@ class PerceptionNode(ClosingNode):
         # Best effort hears both kinds of publisher, and these messages are too small to get lost.
         subscribe = partial(self.create_subscription, qos_profile=qos_profile_sensor_data)
         subscribe(Odometry, "odometry", self._on_odometry)
-        for topic, kind in (("wind", TwistWithCovarianceStamped), ("range", Range), ("fix", NavSatFix)):
+        for topic, kind in (
+            ("wind", TwistWithCovarianceStamped),
+            ("range", Range),
+            ("fix", NavSatFix),
+        ):
             subscribe(kind, topic, partial(self._on_reading, topic))
         self._cameras = []
         for index, name in enumerate(settings.cameras):
@@ -122,7 +130,9 @@ class PerceptionNode(ClosingNode):
             self._pipeline.cameras[camera].trouble = cause
             if cause != self._diagnostics.last_errors[camera]:
                 self._diagnostics.last_errors[camera] = cause
-                self.get_logger().error(f"Dropped a frame of {self._pipeline.cameras[camera].name}: {cause}")
+                self.get_logger().error(
+                    f"Dropped a frame of {self._pipeline.cameras[camera].name}: {cause}"
+                )
 
     def _answer(self, camera: int, image: Any) -> None:
         pipeline, header, stamp_s = self._pipeline, image.header, seconds(image.header.stamp)
@@ -136,13 +146,17 @@ class PerceptionNode(ClosingNode):
         with self._lock:
             placed = pipeline.add_detections(camera, stamp_s, size_px, found, self._now_s())
         ticks_s.append(perf_counter())
-        self._detections.publish(conversion.detection_array(header, found, placed, pipeline.rules.names))
+        self._detections.publish(
+            conversion.detection_array(header, found, placed, pipeline.rules.names)
+        )
         ticks_s.append(perf_counter())
         with self._lock:
             self._announce_news()
         self._diagnostics.frames[camera].processed += 1
         self._diagnostics.stage_times_s.append([age_s, *np.diff(ticks_s)])
-        self._optional.publish(Result(header, self._world_frame, frame, found, placed, pipeline.rules))
+        self._optional.publish(
+            Result(header, self._world_frame, frame, found, placed, pipeline.rules)
+        )
 
     def _publish(self, command: Command) -> None:
         """With the lock held, so that commands leave in the order in which they were made."""
@@ -150,7 +164,9 @@ class PerceptionNode(ClosingNode):
         self._commands.publish(conversion.spray_command(command, simulated))
         before, self._hold = self._hold, command.hold
         if (before and before.reason) != (command.hold and command.hold.reason):
-            self.get_logger().info(f"Held, {command.hold}" if command.hold else "Spraying is allowed.")
+            self.get_logger().info(
+                f"Held, {command.hold}" if command.hold else "Spraying is allowed."
+            )
 
     def _announce_news(self) -> None:
         if self._pipeline.has_news(self._now_s()):

@@ -22,7 +22,7 @@ _RENDERED_AHEAD = 30
 _LATE_S = 0.02
 
 
-def _message_class(type_name: str) -> type:
+def message_class(type_name: str) -> type:
     package, _, name = type_name.split("/")
     return getattr(import_module(f"{package}.msg"), name)  # type: ignore[no-any-return]
 
@@ -37,13 +37,16 @@ class SimulatorNode(ClosingNode):
         self._settings = load_settings(Path(config) if config else None)
         self._simulator = Simulator(validated(FlightPlan, given), self._settings)
         self._outputs = {
-            topic: self.create_publisher(_message_class(kind), topic, 10)
+            topic: self.create_publisher(message_class(kind), topic, 10)
             for topic, kind in self._simulator.topics.items()
         }
         self._switches: list[tuple[float, list[float]]] = []
         self._start_s = self._end_s = 0.0
         self._frames: queue.Queue[tuple[float, str, bytes] | None] = queue.Queue(_RENDERED_AHEAD)
-        self._threads = [threading.Thread(target=job, daemon=True) for job in (self._render, self._send_frames, self._fly)]
+        self._threads = [
+            threading.Thread(target=job, daemon=True)
+            for job in (self._render, self._send_frames, self._fly)
+        ]
         self.create_subscription(JointState, "valves", self._on_valves, 100)
         self._waiting = self.create_timer(0.1, self._take_off_when_heard)
 
@@ -55,7 +58,9 @@ class SimulatorNode(ClosingNode):
         if all(output.get_subscription_count() for output in images):
             self._waiting.cancel()
             self._start_s = time.time() + _LEAD_S
-            self.get_logger().info(f"Flying a simulated field for {self._simulator.plan.seconds:g} s.")
+            self.get_logger().info(
+                f"Flying a simulated field for {self._simulator.plan.seconds:g} s."
+            )
             for thread in self._threads:
                 thread.start()
 
@@ -85,7 +90,12 @@ class SimulatorNode(ClosingNode):
     def close(self) -> None:
         if self._end_s > self._start_s + 1:
             out = Path(self._out) if self._out else None
-            print(score_live_flight(self._simulator, self._settings, self._start_s, self._end_s, self._switches, out), flush=True)
+            print(
+                score_live_flight(
+                    self._simulator, self._settings, self._start_s, self._end_s, self._switches, out
+                ),
+                flush=True,
+            )
 
 
 def main() -> None:

@@ -10,7 +10,9 @@ from casa_perception.simulation.messages import TYPES, serialise
 from casa_perception.simulation.simulator import Sent
 
 
-def write_bag(path: Path, topics: dict[str, str], messages: Iterable[Sent], sqlite: bool = False) -> None:
+def write_bag(
+    path: Path, topics: dict[str, str], messages: Iterable[Sent], sqlite: bool = False
+) -> None:
     if path.exists():
         raise CasaError(f"{path} exists already, and a bag is never written over.")
     storage = StoragePlugin.SQLITE3 if sqlite else StoragePlugin.MCAP
@@ -20,4 +22,6 @@ def write_bag(path: Path, topics: dict[str, str], messages: Iterable[Sent], sqli
             for topic, kind in topics.items()
         }
         for sent in messages:
-            writer.write(connections[sent.topic], round(sent.arrival_s * 1e6) * 1000, serialise(sent.make()))
+            writer.write(
+                connections[sent.topic], round(sent.arrival_s * 1e6) * 1000, serialise(sent.make())
+            )

@@ -26,7 +26,9 @@ def _flowing(elapsed_s: np.ndarray, duties: np.ndarray, period_s: float) -> np.n
     """The share of each sample in which liquid flows, for PWM that began `elapsed_s` before it."""
 
     def total_s(time_s: np.ndarray) -> np.ndarray:
-        return time_s // period_s * duties * period_s + np.minimum(time_s % period_s, duties * period_s)
+        return time_s // period_s * duties * period_s + np.minimum(
+            time_s % period_s, duties * period_s
+        )
 
     return (total_s(elapsed_s + _SAMPLE_S / 2) - total_s(elapsed_s - _SAMPLE_S / 2)) / _SAMPLE_S
 
@@ -48,19 +50,31 @@ class Valves:
     def duties(self, times_s: np.ndarray) -> np.ndarray:
         """As set, without lag. Shape (times, nozzles)."""
         tables = map(np.transpose, self._changes)
-        return np.transpose([duties[np.searchsorted(changed_s, times_s, "right") - 1] for changed_s, duties, _ in tables])
+        return np.transpose(
+            [
+                duties[np.searchsorted(changed_s, times_s, "right") - 1]
+                for changed_s, duties, _ in tables
+            ]
+        )
 
     def flows(self, times_s: np.ndarray) -> np.ndarray:
         """Shape (times, nozzles). What came before these times is forgotten."""
         flows, sprayer = [], self._sprayer
-        for changes, open_s, close_s in zip(self._changes, sprayer.open_lags_s, sprayer.close_lags_s, strict=True):
+        for changes, open_s, close_s in zip(
+            self._changes, sprayer.open_lags_s, sprayer.close_lags_s, strict=True
+        ):
             del changes[: max(bisect_right(changes, (times_s[0] - 1,)) - 1, 0)]
             changed_s, duties, opened_s = np.transpose(changes)
-            opening, closing = ((np.searchsorted(changed_s, times_s - lag_s, "right") - 1) for lag_s in (open_s, close_s))
+            opening, closing = (
+                (np.searchsorted(changed_s, times_s - lag_s, "right") - 1)
+                for lag_s in (open_s, close_s)
+            )
             # Flow starts one lag after the valve is switched on, and ends the other after it is off.
             started = times_s - open_s >= opened_s[closing]
             ruling = np.where(duties[opening] > 0, opening, closing)
-            live = duties[ruling] * ((duties[closing] > 0) & started if open_s >= close_s else started)
+            live = duties[ruling] * (
+                (duties[closing] > 0) & started if open_s >= close_s else started
+            )
             flows.append(_flowing(times_s - open_s - opened_s[ruling], live, sprayer.period_s))
         return np.transpose(flows)
 
@@ -79,11 +93,15 @@ class Deposit:
     def spray(self, states: Sequence[State], crop_z_m: np.ndarray, valves: Valves) -> interp1d:
         """Fly from the first state to the last. Returns each fan's true landing point over time."""
         sprayer = self._sprayer
-        moments_s, positions, quaternions, velocities, body_rates, winds = map(np.array, zip(*states, strict=True))
+        moments_s, positions, quaternions, velocities, body_rates, winds = map(
+            np.array, zip(*states, strict=True)
+        )
         to_world = Rotation.from_quat(quaternions).as_matrix().transpose(0, 2, 1)
         arms = np.array(sprayer.nozzles)
         speeds = velocities[:, None] + np.cross(body_rates[:, None], arms) @ to_world
-        landings = droplets.land(positions[:, None] + arms @ to_world, speeds, -to_world[:, 2], winds, crop_z_m)
+        landings = droplets.land(
+            positions[:, None] + arms @ to_world, speeds, -to_world[:, 2], winds, crop_z_m
+        )
         first, last = np.ceil(moments_s[[0, -1]] / _SAMPLE_S - 0.5)
         times_s = (np.arange(first, last) + 0.5) * _SAMPLE_S
 
@@ -95,8 +113,13 @@ class Deposit:
             ahead /= np.linalg.norm(ahead, axis=1, keepdims=True)
             sweep_m_s = np.abs((over_time(speeds[..., :2])(times_s) * ahead[:, None]).sum(2))
             flow_l_s = sprayer.flow_l_min / 60
-            needed = (self._rate_l_ha / _M2_PER_HA * sweep_m_s * sprayer.spacing_m / flow_l_s).clip(0, 1)
-            flows = valves.flows(times_s), _flowing(times_s[:, None] % sprayer.period_s, needed, sprayer.period_s)
+            needed = (self._rate_l_ha / _M2_PER_HA * sweep_m_s * sprayer.spacing_m / flow_l_s).clip(
+                0, 1
+            )
+            flows = (
+                valves.flows(times_s),
+                _flowing(times_s[:, None] % sprayer.period_s, needed, sprayer.period_s),
+            )
             ours, open_boom = (flow * flow_l_s * _SAMPLE_S for flow in flows)
             self.litres += ours.sum()
             self.open_boom_litres += open_boom.sum()
@@ -104,22 +127,33 @@ class Deposit:
         return over_time(landings.transpose(0, 1, 3, 2) @ droplets.VOLUME_SHARES)
 
     def _settle(
-        self, times_s: np.ndarray, puffs: np.ndarray, ahead: np.ndarray, ours: np.ndarray, open_boom: np.ndarray
+        self,
+        times_s: np.ndarray,
+        puffs: np.ndarray,
+        ahead: np.ndarray,
+        ours: np.ndarray,
+        open_boom: np.ndarray,
     ) -> None:
         """Spread each puff, of shape (times, nozzles, sizes, 2), over its fan."""
         sprayer = self._sprayer
         reach_m = np.hypot(sprayer.fan_width_m, sprayer.fan_length_m + _FAN_EDGE_M) / 2
-        pairs = cKDTree(puffs.reshape(-1, 2)).sparse_distance_matrix(self._tree, reach_m, output_type="ndarray")
+        pairs = cKDTree(puffs.reshape(-1, 2)).sparse_distance_matrix(
+            self._tree, reach_m, output_type="ndarray"
+        )
         point, (time, nozzle, size) = pairs["j"], np.unravel_index(pairs["i"], puffs.shape[:3])
         (x_m, y_m), (cos, sin) = (self._points[point] - puffs[time, nozzle, size]).T, ahead[time].T
         per_ha = _M2_PER_HA * droplets.VOLUME_SHARES[size]
         per_ha *= _trapezoid(x_m * cos + y_m * sin, sprayer.fan_length_m, _FAN_EDGE_M)
-        per_ha *= _trapezoid(y_m * cos - x_m * sin, sprayer.spacing_m, sprayer.fan_width_m - sprayer.spacing_m)
+        per_ha *= _trapezoid(
+            y_m * cos - x_m * sin, sprayer.spacing_m, sprayer.fan_width_m - sprayer.spacing_m
+        )
         touched, slot = np.unique(point, return_inverse=True)
         self.doses[touched] += np.bincount(slot, per_ha * ours[time, nozzle])
         broadcast = per_ha * open_boom[time, nozzle]
         added = np.bincount(slot, broadcast)
         self.open_boom_doses[touched] += added
-        passed = np.isnan(self.passed_s[touched]) & (self.open_boom_doses[touched] > self._rate_l_ha / 2)
+        passed = np.isnan(self.passed_s[touched]) & (
+            self.open_boom_doses[touched] > self._rate_l_ha / 2
+        )
         since_s = np.bincount(slot, broadcast * (times_s[time] - times_s[0]))
         self.passed_s[touched[passed]] = times_s[0] + since_s[passed] / added[passed]

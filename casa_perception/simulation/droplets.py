@@ -12,7 +12,11 @@ _STEPS = 24
 
 
 def land(
-    nozzles: np.ndarray, velocities: np.ndarray, down: np.ndarray, wind: np.ndarray, crop_z_m: np.ndarray
+    nozzles: np.ndarray,
+    velocities: np.ndarray,
+    down: np.ndarray,
+    wind: np.ndarray,
+    crop_z_m: np.ndarray,
 ) -> np.ndarray:
     """Where each droplet size reaches the crop, with shape (moments, nozzles, sizes, 2).
 

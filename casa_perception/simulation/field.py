@@ -66,12 +66,16 @@ class Field:
         for centre in self._anywhere(expected / _TARGETS_PER_PATCH):
             count = self._rng.poisson(_TARGETS_PER_PATCH)
             for point in self._rng.normal(centre, _PATCH_SIGMA_M, (count, 2)):
-                self.things.append(Thing(*point, self._lay_sprite(sprites.lesion, point), "leaf_spot"))
+                self.things.append(
+                    Thing(*point, self._lay_sprite(sprites.lesion, point), "leaf_spot")
+                )
 
     def _anywhere(self, count: float) -> np.ndarray:
         return self._rng.uniform(self._low, self._high, (round(count), 2))
 
-    def _lay(self, corner: np.ndarray, size_px: tuple[int, int], paint: Callable[[], np.ndarray]) -> None:
+    def _lay(
+        self, corner: np.ndarray, size_px: tuple[int, int], paint: Callable[[], np.ndarray]
+    ) -> None:
         left, top = (corner / METRES_PER_TEXEL).round().astype(int).tolist()
         columns = range(left // _TILE_PX, (left + size_px[0]) // _TILE_PX + 1)
         for key in product(columns, range(top // _TILE_PX, (top + size_px[1]) // _TILE_PX + 1)):
@@ -101,7 +105,9 @@ class Field:
                 size_m = side_m * shape_of(photo.path) / shape_of(photo.path).max()
                 width, height = np.ceil(size_m / METRES_PER_TEXEL).astype(int).tolist()
                 self._lay(np.array(corner), (width, height), partial(paint, photo, (width, height)))
-                for box, class_id in zip(photo.boxes * np.tile(size_m, 2), photo.class_ids, strict=True):
+                for box, class_id in zip(
+                    photo.boxes * np.tile(size_m, 2), photo.class_ids, strict=True
+                ):
                     x_m, y_m = corner + (box[:2] + box[2:]) / 2
                     radius_m = (box[2:] - box[:2]).max() / 2
                     self.things.append(Thing(x_m, y_m, radius_m, data.class_names[class_id]))
@@ -110,14 +116,22 @@ class Field:
         top, left = row % _CANOPY_TILES * _TILE_PX, column % _CANOPY_TILES * _TILE_PX
         tile = self._canopy[top : top + _TILE_PX, left : left + _TILE_PX].copy()
         for decal in self._decals.get((column, row), ()):
-            sprites.stamp(tile, decal.paint(), decal.left_px - column * _TILE_PX, decal.top_px - row * _TILE_PX)
+            sprites.stamp(
+                tile,
+                decal.paint(),
+                decal.left_px - column * _TILE_PX,
+                decal.top_px - row * _TILE_PX,
+            )
         # Four channels, because OpenCV warps those several times faster than three.
         return cv2.cvtColor(tile, cv2.COLOR_RGB2BGRA)
 
     def patch(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """BGRA ground that covers the rectangle, and where its first texel's centre lies."""
         tile_m = _TILE_PX * METRES_PER_TEXEL
-        columns, rows = (range(math.floor(a / tile_m), math.floor(b / tile_m) + 1) for a, b in zip(low, high, strict=True))
+        columns, rows = (
+            range(math.floor(a / tile_m), math.floor(b / tile_m) + 1)
+            for a, b in zip(low, high, strict=True)
+        )
         pixels = np.empty((len(rows), _TILE_PX, len(columns), _TILE_PX, 4), np.uint8)
         for (down, row), (across, column) in product(enumerate(rows), enumerate(columns)):
             pixels[down, :, across] = self._tile(column, row)

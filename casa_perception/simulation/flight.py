@@ -83,7 +83,9 @@ class Flight:
         position += 0.05 * _wander(rng, count, 3, 1.0)
         velocity = rate(position)
         push = rate(velocity)[:, :2] + _DRAG_PER_S * (velocity[:, :2] - wind)
-        up = np.c_[push / _GRAVITY_M_S2 + _WOBBLE_RAD * _wander(rng, count, 2, 0.25), np.ones(count)]
+        up = np.c_[
+            push / _GRAVITY_M_S2 + _WOBBLE_RAD * _wander(rng, count, 2, 0.25), np.ones(count)
+        ]
         left = np.cross(up, np.c_[rate(track), np.zeros(count)] + (1e-9, 0, 0))
         axes = np.stack([np.cross(left, up), left, up], axis=2)
         attitude = Rotation.from_matrix(axes / np.linalg.norm(axes, axis=1, keepdims=True))
@@ -98,4 +100,6 @@ class Flight:
     def state(self, time_s: float) -> State:
         step, share = divmod((time_s + _LEAD_S) / _STEP_S, 1)
         row = int(step)
-        return State(time_s, *(part[row] + (part[row + 1] - part[row]) * share for part in self._parts))
+        return State(
+            time_s, *(part[row] + (part[row + 1] - part[row]) * share for part in self._parts)
+        )

@@ -59,7 +59,9 @@ class Simulator:
 
     def field_truth(self) -> truth.FieldTruth:
         sprayer = truth.Sprayer.of(self._rig)
-        return truth.FieldTruth(plan=self.plan, sprayer=sprayer, crop_z_m=CROP_Z_M, things=self.field.things)
+        return truth.FieldTruth(
+            plan=self.plan, sprayer=sprayer, crop_z_m=CROP_Z_M, things=self.field.things
+        )
 
     def _odometry(self, time_s: float, stamp_s: float, rng: np.random.Generator) -> dict[str, Any]:
         state = self.flight.state(time_s)
@@ -82,8 +84,15 @@ class Simulator:
     def _range(self, time_s: float, stamp_s: float, rng: np.random.Generator) -> dict[str, Any]:
         state = self.flight.state(time_s)
         upright = Rotation.from_quat(state.quaternion).as_matrix()[2, 2]
-        range_m = rng.normal((state.position[2] - CROP_Z_M) / upright + self._rig.range_up_m, _RANGE_NOISE_M)
-        return {"header": header(stamp_s, _BODY), "min_range": 0.1, "max_range": 40.0, "range": range_m}
+        range_m = rng.normal(
+            (state.position[2] - CROP_Z_M) / upright + self._rig.range_up_m, _RANGE_NOISE_M
+        )
+        return {
+            "header": header(stamp_s, _BODY),
+            "min_range": 0.1,
+            "max_range": 40.0,
+            "range": range_m,
+        }
 
     def _fix(self, time_s: float, stamp_s: float, rng: np.random.Generator) -> dict[str, Any]:
         point = rng.normal(self.flight.state(time_s).position[:2], _FIX_NOISE_M)
@@ -99,7 +108,9 @@ class Simulator:
     def _camera_header(self, name: str, stamp_s: float) -> dict[str, Any]:
         return header(stamp_s - self.plan.time_offset_s, SIMULATED_FRAME_PREFIX + name)
 
-    def _info(self, name: str, time_s: float, stamp_s: float, rng: np.random.Generator) -> dict[str, Any]:
+    def _info(
+        self, name: str, time_s: float, stamp_s: float, rng: np.random.Generator
+    ) -> dict[str, Any]:
         return {
             "header": self._camera_header(name, stamp_s),
             "width": WIDTH_PX,
@@ -112,11 +123,20 @@ class Simulator:
         }
 
     def _image(
-        self, name: str, camera: SimulatedCamera, time_s: float, stamp_s: float, rng: np.random.Generator
+        self,
+        name: str,
+        camera: SimulatedCamera,
+        time_s: float,
+        stamp_s: float,
+        rng: np.random.Generator,
     ) -> dict[str, Any]:
         frame = camera.render(self.flight.state(time_s))
         jpeg = cv2.imencode(".jpg", frame, (cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY))[1]
-        return {"header": self._camera_header(name, stamp_s), "format": "jpeg", "data": jpeg.ravel()}
+        return {
+            "header": self._camera_header(name, stamp_s),
+            "format": "jpeg",
+            "data": jpeg.ravel(),
+        }
 
     def _frame_truth(
         self, camera: SimulatedCamera, time_s: float, stamp_s: float, rng: np.random.Generator
@@ -136,7 +156,9 @@ class Simulator:
     def messages(self, start_s: float = BAG_START_S) -> Iterator[Sent]:
         """In order of arrival."""
 
-        def stream(topic: str, rate_hz: float, delay_s: float, fields: Callable[..., Any]) -> Iterator[Sent]:
+        def stream(
+            topic: str, rate_hz: float, delay_s: float, fields: Callable[..., Any]
+        ) -> Iterator[Sent]:
             rng = np.random.default_rng([self.plan.seed, 4, list(self.topics).index(topic)])
 
             def make(time_s: float) -> Any:
@@ -158,7 +180,9 @@ class Simulator:
             rotation = mount_rotation(*np.add(mount.angles_deg, self.plan.mount_error_deg))
             camera = SimulatedCamera(self.field, mount.position, rotation, self.plan.seed)
             if index == 0:
-                streams.append(stream(truth.FRAME_TOPIC, FRAME_RATE_HZ, 0, partial(self._frame_truth, camera)))
+                streams.append(
+                    stream(truth.FRAME_TOPIC, FRAME_RATE_HZ, 0, partial(self._frame_truth, camera))
+                )
             for topic, fields in (
                 ("camera_info", partial(self._info, name)),
                 ("image_raw/compressed", partial(self._image, name, camera)),

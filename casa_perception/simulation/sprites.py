@@ -40,7 +40,9 @@ def lesion(rng: np.random.Generator, side_px: int) -> np.ndarray:
     edge = np.array([60, 35, 20]) + mix[1] * np.array([70, 30, 10])
     halo = np.array([165, 160, 40]) + mix[2] * np.array([55, 15, 10])
     stops = [0, rim * 0.55, rim * 0.9, rim + 0.13]
-    colour = np.dstack([np.interp(radius, stops, ramp) for ramp in np.c_[centre, centre, edge, halo]])
+    colour = np.dstack(
+        [np.interp(radius, stops, ramp) for ramp in np.c_[centre, centre, edge, halo]]
+    )
     rings = 0.07 * np.sin(radius * rng.uniform(12, 25)) + 0.1 * smooth_noise(rng, side_px, 9)
     return _sprite(colour * (1 + rings[..., None]), (1.04 - radius) * 7)
 

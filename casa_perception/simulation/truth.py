@@ -29,7 +29,10 @@ class Sprayer(BaseModel, frozen=True):
     def of(cls, settings: Settings) -> "Sprayer":
         count = len(settings.nozzle_left_m)
         return cls(
-            nozzles=[(settings.boom_forward_m, left, settings.boom_up_m) for left in settings.nozzle_left_m],
+            nozzles=[
+                (settings.boom_forward_m, left, settings.boom_up_m)
+                for left in settings.nozzle_left_m
+            ],
             open_lags_s=np.broadcast_to(settings.valve_open_lag_s, count).tolist(),
             close_lags_s=np.broadcast_to(settings.valve_close_lag_s, count).tolist(),
             spacing_m=settings.nozzle_spacing_m,

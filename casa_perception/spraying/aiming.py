@@ -35,7 +35,9 @@ class Aim:
         self.points = swath.to_world(self._starts + self._travels / 2)
         """The middle of each period's strip, in the world."""
 
-    def _gaps_m(self, places: np.ndarray, duties: np.ndarray, halves_m: tuple[float, float]) -> np.ndarray:
+    def _gaps_m(
+        self, places: np.ndarray, duties: np.ndarray, halves_m: tuple[float, float]
+    ) -> np.ndarray:
         """From each period's footprint to each place. Shape (2, periods, nozzles, places)."""
         gaps_m = []
         for axis, half_m in enumerate(halves_m):
@@ -52,7 +54,9 @@ class Aim:
 
     def mark_late(self, tracks: np.ndarray, first_free_s: float) -> int:
         """Flag newly confirmed targets that the boom has already passed, and count them."""
-        rows = np.flatnonzero((tracks["confirmed_s"] < np.inf) & ~tracks["judged"] & ~tracks["protected"])
+        rows = np.flatnonzero(
+            (tracks["confirmed_s"] < np.inf) & ~tracks["judged"] & ~tracks["protected"]
+        )
         if not len(rows):
             return 0
         swath = self._swath
@@ -69,8 +73,13 @@ class Aim:
         settings, shape = self._settings, self._starts.shape[:2]
         rates = rules.rates_l_ha[tracks["class_id"]]
         rows = np.flatnonzero((tracks["confirmed_s"] < np.inf) & (rates > 0))
-        rates = rates[rows] * severity_scales(tracks["point"][rows], tracks["radius_m"][rows], settings)
-        places, margins_m = self._swath.from_world(tracks["point"][rows]), self._margins_m(tracks, rows)
+        rates = rates[rows] * severity_scales(
+            tracks["point"][rows], tracks["radius_m"][rows], settings
+        )
+        places, margins_m = (
+            self._swath.from_world(tracks["point"][rows]),
+            self._margins_m(tracks, rows),
+        )
         reach_m = margins_m[0] + settings.fan_length_m + np.abs(self._travels).max()
         along_m = self._starts[..., 0]
         near = (places[:, 0] > along_m.min() - reach_m) & (places[:, 0] < along_m.max() + reach_m)
@@ -106,18 +115,31 @@ class Aim:
     def _vetoed(self, tracks: np.ndarray, navigation: Navigation) -> np.ndarray:
         settings, vetoed = self._settings, np.zeros(self._starts.shape[:2], bool)
         drift_m = _VETO_SIGMAS * self._swath.errors_m.max()
-        if navigation.wind_s is None and navigation.poses.latest and navigation.crop_z_m is not None:
+        if (
+            navigation.wind_s is None
+            and navigation.poses.latest
+            and navigation.crop_z_m is not None
+        ):
             # An unmeasured wind may be the strongest allowed, from any side.
             height_m = navigation.poses.latest.position[2] - navigation.crop_z_m
             drift_m += settings.fall_s_per_m * height_m * settings.max_wind_m_s
         halves_m = settings.fan_length_m / 2, settings.fan_width_m / 2
         animals = np.flatnonzero(tracks["protected"])
         if len(animals):
-            gaps_m = self._gaps_m(self._swath.from_world(tracks["point"][animals]), np.ones(1), halves_m)
+            gaps_m = self._gaps_m(
+                self._swath.from_world(tracks["point"][animals]), np.ones(1), halves_m
+            )
             clear_m = tracks["radius_m"][animals] + np.sqrt(tracks["variance_m2"][animals])
             vetoed |= (np.hypot(*gaps_m) <= clear_m + settings.protected_buffer_m + drift_m).any(2)
         if navigation.maps is not None:
             footprint_m = math.hypot(*(np.abs(self._travels).max(0) / 2 + halves_m))
-            clear_m = footprint_m + drift_m + _GNSS_SIGMAS * navigation.fix_error_m + settings.zone_buffer_m
-            vetoed |= navigation.maps.forbidden(self.points.reshape(-1, 2), clear_m).reshape(vetoed.shape)
+            clear_m = (
+                footprint_m
+                + drift_m
+                + _GNSS_SIGMAS * navigation.fix_error_m
+                + settings.zone_buffer_m
+            )
+            vetoed |= navigation.maps.forbidden(self.points.reshape(-1, 2), clear_m).reshape(
+                vetoed.shape
+            )
         return vetoed

@@ -50,7 +50,12 @@ class Camera:
         return None
 
     def place(
-        self, stamp_s: float, size_px: tuple[int, int], boxes: np.ndarray, navigation: Navigation, now_s: float
+        self,
+        stamp_s: float,
+        size_px: tuple[int, int],
+        boxes: np.ndarray,
+        navigation: Navigation,
+        now_s: float,
     ) -> Spots | None:
         """A frame's boxes on the crop, by the pose at its stamp. None when that cannot be known."""
         self._frame_hold = self._frame_fault(stamp_s, size_px, navigation, now_s)
@@ -59,7 +64,9 @@ class Camera:
         exposed_s = stamp_s + self.mount.time_offset_s
         pose = navigation.poses.at(exposed_s)
         if exposed_s <= self.exposed_s or pose is None:
-            self.trouble = "stamps repeat or go back" if pose else "no odometry covers the frame's stamp"
+            self.trouble = (
+                "stamps repeat or go back" if pose else "no odometry covers the frame's stamp"
+            )
             return None
         self.exposed_s, self.trouble = exposed_s, ""
         return locate(boxes, size_px, self.lens, self.mount, pose, navigation.crop_z_m)
@@ -71,5 +78,7 @@ class Camera:
             return self._hold(Reason.INVALID_CALIBRATION, self._lens_fault)
         if now_s - self.exposed_s > max_age_s:
             detail = f"no usable frame within {max_age_s:g} s"
-            return self._hold(Reason.STALE_CAMERA, f"{detail}: {self.trouble}" if self.trouble else detail)
+            return self._hold(
+                Reason.STALE_CAMERA, f"{detail}: {self.trouble}" if self.trouble else detail
+            )
         return None

@@ -35,7 +35,10 @@ class ClassRules(NamedTuple):
                 f"min_score is {settings.min_score}, which hides boxes that a veto or a target "
                 f"needs from {min(thresholds)} up."
             )
-        rates = [0.0 if n in protected else settings.class_rate_l_ha.get(n, settings.rate_l_ha) for n in names]
+        rates = [
+            0.0 if n in protected else settings.class_rate_l_ha.get(n, settings.rate_l_ha)
+            for n in names
+        ]
         return cls(names, np.array(thresholds), np.array(rates), np.isin(names, protected))
 
 

@@ -30,7 +30,10 @@ class Dose(NamedTuple):
 
     def corners(self) -> np.ndarray:
         cos, sin = math.cos(self.heading_rad), math.sin(self.heading_rad)
-        halves = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)]) * (self.length_m / 2, self.width_m / 2)
+        halves = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)]) * (
+            self.length_m / 2,
+            self.width_m / 2,
+        )
         return halves @ ((cos, sin), (-sin, cos)) + (self.x_m, self.y_m)
 
 
@@ -62,7 +65,9 @@ class Coverage:
                 self._tiles[key] = np.zeros((_TILE_CELLS, _TILE_CELLS), np.uint16)
             outline = (corners - np.multiply(key, _TILE_CELLS) - 0.5) * (1 << _SUBPIXEL_BITS)
             rate = (math.ceil(dose.rate_l_ha),)
-            cv2.fillConvexPoly(self._tiles[key], outline.astype(np.int32), rate, shift=_SUBPIXEL_BITS)
+            cv2.fillConvexPoly(
+                self._tiles[key], outline.astype(np.int32), rate, shift=_SUBPIXEL_BITS
+            )
 
     def rates_l_ha(self, points: np.ndarray) -> np.ndarray:
         rates = []

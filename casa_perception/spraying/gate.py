@@ -29,10 +29,14 @@ def input_hold(
             return Hold(reason, f"no valid {topic} on the odometry's clock within {max_age_s:g} s")
     if navigation.crop_z_m is None:
         return Hold(Reason.UNKNOWN_HEIGHT, "publish range, or set crop_height_m")
-    return next(filter(None, (camera.hold(now_s, settings.max_frame_age_s) for camera in cameras)), None)
+    return next(
+        filter(None, (camera.hold(now_s, settings.max_frame_age_s) for camera in cameras)), None
+    )
 
 
-def flight_hold(navigation: Navigation, pose: Pose, height_m: float, settings: Settings) -> Hold | None:
+def flight_hold(
+    navigation: Navigation, pose: Pose, height_m: float, settings: Settings
+) -> Hold | None:
     """For a flight outside the limits within which spray lands where it is aimed."""
     speed_m_s = math.hypot(*pose.velocity[:2])
     tilt_deg = math.degrees(math.atan2(math.hypot(*pose.rotation[:2, 2]), pose.rotation[2, 2]))

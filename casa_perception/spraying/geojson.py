@@ -47,7 +47,9 @@ def read_features(path: Path) -> list[Feature]:
     if not 0 < len(vertices) <= MAX_VERTICES:
         raise CasaError(f"{path} has {len(vertices)} points, and needs 1 to {MAX_VERTICES}.")
     if not (np.abs(vertices) <= (180, 90)).all():
-        raise CasaError(f"{path} is not in longitude and latitude. Export it as WGS 84 (EPSG:4326).")
+        raise CasaError(
+            f"{path} is not in longitude and latitude. Export it as WGS 84 (EPSG:4326)."
+        )
     return features
 
 
@@ -56,5 +58,7 @@ def read_areas(path: Path) -> list[Feature]:
     features = read_features(path)
     for feature in features:
         if "Polygon" not in feature.geometry.geom_type:
-            raise CasaError(f"{path} holds a {feature.geometry.geom_type}, where only polygons make sense.")
+            raise CasaError(
+                f"{path} holds a {feature.geometry.geom_type}, where only polygons make sense."
+            )
     return [Feature(shapely.make_valid(f.geometry), f.properties) for f in features]

@@ -46,7 +46,9 @@ class Spots(NamedTuple):
     ranges_m: np.ndarray
 
 
-def meet_crop(origins: np.ndarray, directions: np.ndarray, crop_z_m: float | np.ndarray) -> np.ndarray:
+def meet_crop(
+    origins: np.ndarray, directions: np.ndarray, crop_z_m: float | np.ndarray
+) -> np.ndarray:
     """Where world rays reach the top of the crop, which is taken to be level."""
     dips, drops_m = -directions[..., 2], origins[..., 2] - crop_z_m
     reaches = (dips > _MIN_DIP * np.sqrt((directions**2).sum(-1))) & (drops_m > 0)
@@ -54,7 +56,12 @@ def meet_crop(origins: np.ndarray, directions: np.ndarray, crop_z_m: float | np.
 
 
 def locate(
-    boxes: np.ndarray, size_px: tuple[int, int], lens: Lens, mount: Mount, pose: Pose, crop_z_m: float
+    boxes: np.ndarray,
+    size_px: tuple[int, int],
+    lens: Lens,
+    mount: Mount,
+    pose: Pose,
+    crop_z_m: float,
 ) -> Spots:
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2
     pixels = np.stack([centres] * 3)

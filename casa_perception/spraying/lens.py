@@ -21,7 +21,9 @@ class Lens:
         self._matrix = np.array(info.k, float).reshape(3, 3)
         self._distortion = np.array(info.d, float)
         focal_px = min(self._matrix[0, 0], self._matrix[1, 1])
-        if not (np.isfinite(self._matrix).all() and np.isfinite(self._distortion).all() and focal_px > 0):
+        if not (
+            np.isfinite(self._matrix).all() and np.isfinite(self._distortion).all() and focal_px > 0
+        ):
             raise CasaError("CameraInfo's K has no focal length, so the camera is not calibrated")
         if not (info.width and info.height):
             raise CasaError("CameraInfo gives no width and height")
@@ -32,14 +34,18 @@ class Lens:
         elif model not in _COEFFICIENT_COUNTS:
             raise unknown_name("distortion model", model, _COEFFICIENT_COUNTS)
         elif len(self._distortion) not in _COEFFICIENT_COUNTS[model]:
-            raise CasaError(f"CameraInfo's D has {len(self._distortion)} numbers, which {model} does not take")
+            raise CasaError(
+                f"CameraInfo's D has {len(self._distortion)} numbers, which {model} does not take"
+            )
         self._window_px = info.roi.width or info.width, info.roi.height or info.height
         self._window_corner_px = info.roi.x_offset, info.roi.y_offset
         self._binning = max(info.binning_x, 1), max(info.binning_y, 1)
 
     def check_frame(self, size_px: tuple[int, int]) -> None:
         """A frame may be a scaled copy of the calibrated one, but not another shape."""
-        width, height = (side // step for side, step in zip(self._window_px, self._binning, strict=True))
+        width, height = (
+            side // step for side, step in zip(self._window_px, self._binning, strict=True)
+        )
         if abs(size_px[0] * height - size_px[1] * width) > 0.005 * size_px[0] * height:
             raise CasaError(
                 f"CameraInfo is for {width}x{height}, but the frames are {size_px[0]}x{size_px[1]}"

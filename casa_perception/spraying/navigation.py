@@ -100,7 +100,10 @@ class Navigation:
         if self.range_s is None:
             self.range_s = -math.inf
         pose = self._pose_for(message)
-        if pose is not None and max(message.min_range, 0.01) <= message.range <= message.max_range < math.inf:
+        if (
+            pose is not None
+            and max(message.min_range, 0.01) <= message.range <= message.max_range < math.inf
+        ):
             crop_z_m = pose.position[2] + pose.rotation[2, 2] * (self._range_up_m - message.range)
             share = _blend(now_s - self.range_s, _CROP_SMOOTHING_S)
             self.crop_z_m = share * crop_z_m + (1 - share) * (self.crop_z_m or 0.0)

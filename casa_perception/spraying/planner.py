@@ -90,7 +90,9 @@ class Planner:
             flows_s = periods * period_s + self._phases_s
             switch_on_s = flows_s - open_lags_s
             aim = Aim(swath, flows_s - now_s, settings)
-            self.counts.late_targets += aim.mark_late(tracks, settings.command_delay_s + open_lags_s.min())
+            self.counts.late_targets += aim.mark_late(
+                tracks, settings.command_delay_s + open_lags_s.min()
+            )
             wanted, vetoed = aim.wanted_rates(tracks, rules, navigation, self.coverage)
             wanted[vetoed] = 0
             self._begun = {
@@ -100,11 +102,15 @@ class Planner:
             }
             duties, spans = valve_duties(wanted, aim.speeds_m_s, periods, settings)
             # An idle valve that should be open already starts a period now, not at the next.
-            overdue = ((duties > 0) & (switch_on_s <= arrival_s) & (switch_on_s + period_s > arrival_s)).any(0)
+            overdue = (
+                (duties > 0) & (switch_on_s <= arrival_s) & (switch_on_s + period_s > arrival_s)
+            ).any(0)
             overdue[[nozzle for nozzle, _ in self._begun]] = False
             if not (may_restart and overdue.any()):
                 break
-            self._phases_s[overdue] = (arrival_s + open_lags_s[overdue] + _SHORTEST_PULSE_S) % period_s
+            self._phases_s[overdue] = (
+                arrival_s + open_lags_s[overdue] + _SHORTEST_PULSE_S
+            ) % period_s
         duties[(switch_on_s <= arrival_s) | (switch_on_s >= until_s - _SHORTEST_PULSE_S)] = 0
         if duties.any():
             rates = duties / spans * open_rate_l_ha(aim.speeds_m_s, settings)
@@ -116,8 +122,12 @@ class Planner:
                 x_m, y_m = aim.points[at].tolist()
                 litres = duty * period_s * settings.nozzle_flow_l_min / 60
                 size_m = lengths_m.item(at), settings.nozzle_spacing_m
-                dose = Dose(flows_s.item(at), nozzle, x_m, y_m, heading_rad, *size_m, rates.item(at), litres)
-                self._planned[nozzle, first + row] = _Firing(switch_on_s.item(at), duty, wanted.item(at), dose)
+                dose = Dose(
+                    flows_s.item(at), nozzle, x_m, y_m, heading_rad, *size_m, rates.item(at), litres
+                )
+                self._planned[nozzle, first + row] = _Firing(
+                    switch_on_s.item(at), duty, wanted.item(at), dose
+                )
         return self._pulses(settings, now_s, until_s)
 
     def _pulses(self, settings: Settings, now_s: float, until_s: float) -> list[Pulse]:

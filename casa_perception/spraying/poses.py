@@ -43,7 +43,9 @@ def read_pose(odometry: Any) -> Pose:
     if not all(abs(n) < _MAX_COORDINATE for n in (*position, *velocity, spin.x, spin.y, spin.z)):
         raise CasaError("the pose or twist holds NaN, infinity or an absurd number")
     if not 0.9 < math.hypot(*quaternion) < 1.1:
-        raise CasaError(f"the orientation quaternion has length {math.hypot(*quaternion):.2f}, not 1")
+        raise CasaError(
+            f"the orientation quaternion has length {math.hypot(*quaternion):.2f}, not 1"
+        )
     rotation = Rotation.from_quat(quaternion).as_matrix()
     skew = ((0, -spin.z, spin.y), (spin.z, 0, -spin.x), (-spin.y, spin.x, 0))
     time_s = seconds(odometry.header.stamp)
@@ -90,7 +92,9 @@ class PoseHistory:
             before, after = self._poses[index - 1 : index + 1]
             share = (time_s - before.time_s) / (after.time_s - before.time_s)
             # Neighbouring poses are so close that their matrices blend as they are.
-            return Pose(time_s, *(a + (b - a) * share for a, b in zip(before[1:], after[1:], strict=True)))
+            return Pose(
+                time_s, *(a + (b - a) * share for a, b in zip(before[1:], after[1:], strict=True))
+            )
         if not self._poses:
             return None
         nearest = self._poses[min(index, len(self._poses) - 1)]

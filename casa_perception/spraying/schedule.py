@@ -66,7 +66,9 @@ class Follower:
 
     def receive(self, message: Any, now_s: float) -> None:
         command = read_command(message)
-        self._command = command if abs(now_s - command.stamp_s) <= MAX_HORIZON_S else Command(now_s, now_s)
+        self._command = (
+            command if abs(now_s - command.stamp_s) <= MAX_HORIZON_S else Command(now_s, now_s)
+        )
         # The watchdog has its own clock, since ROS time can stop or step back.
         self._expires_s = time.monotonic() + min(command.valid_until_s - now_s, MAX_HORIZON_S)
 

@@ -34,7 +34,9 @@ class Swath(NamedTuple):
 
 
 def nozzle_positions(settings: Settings) -> np.ndarray:
-    return np.array([(settings.boom_forward_m, left, settings.boom_up_m) for left in settings.nozzle_left_m])
+    return np.array(
+        [(settings.boom_forward_m, left, settings.boom_up_m) for left in settings.nozzle_left_m]
+    )
 
 
 def predict_swath(pose: Pose, crop_z_m: float, wind: np.ndarray, settings: Settings) -> Swath:
@@ -44,12 +46,18 @@ def predict_swath(pose: Pose, crop_z_m: float, wind: np.ndarray, settings: Setti
     nozzles[:, 2] -= settings.tilt_share * heights_m / pose.rotation[2, 2]
     # Droplets swap the aircraft's speed for the wind's in `carry_s`, and drift for the rest of the fall.
     drift_s = np.maximum(settings.fall_s_per_m * heights_m - settings.carry_s, 0)
-    centres = nozzles @ pose.rotation[:2].T + settings.carry_s * pose.velocity[:2] + drift_s[:, None] * wind
+    centres = (
+        nozzles @ pose.rotation[:2].T
+        + settings.carry_s * pose.velocity[:2]
+        + drift_s[:, None] * wind
+    )
     velocities = pose.velocity[:2] + nozzles @ pose.rotation_rate[:2].T
     heading_rad = math.atan2(pose.rotation[1, 0], pose.rotation[0, 0])
     cos, sin = math.cos(heading_rad), math.sin(heading_rad)
     axes = np.array([(cos, sin), (-sin, cos)])
     drift_m = axes @ wind * drift_s.max()
     gusts_m = settings.gust_share * np.hypot(drift_m, _SIDE_GUST_SHARE * drift_m[::-1])
-    errors_m = np.hypot(gusts_m, math.hypot(settings.landing_error_m, _ATTITUDE_ERROR_RAD * heights_m.max()))
+    errors_m = np.hypot(
+        gusts_m, math.hypot(settings.landing_error_m, _ATTITUDE_ERROR_RAD * heights_m.max())
+    )
     return Swath(pose.position[:2], axes, centres @ axes.T, velocities @ axes.T, errors_m)

@@ -46,7 +46,9 @@ def _originals(keys: np.ndarray, radii_m: np.ndarray, protected: np.ndarray) -> 
     originals = np.arange(len(keys))
     if len(keys) > 1:
         distances_m, neighbours = cKDTree(keys).query(keys, k=min(4, len(keys)))
-        same = (distances_m < 0.7 * np.minimum(radii_m[:, None], radii_m[neighbours])) & ~protected[:, None]
+        same = (distances_m < 0.7 * np.minimum(radii_m[:, None], radii_m[neighbours])) & ~protected[
+            :, None
+        ]
         originals = np.minimum(originals, np.where(same, neighbours, len(keys)).min(1))
         while (originals != originals[originals]).any():
             originals = originals[originals]
@@ -69,17 +71,25 @@ class Tracker:
     def expire(self, now_s: float) -> None:
         tracks = self.tracks
         life_s = np.where(tracks["confirmed_s"] < np.inf, _TARGET_LIFE_S, _UNCONFIRMED_LIFE_S)
-        self.retire(now_s - tracks["seen_s"] > np.where(tracks["protected"], _ANIMAL_LIFE_S, life_s))
+        self.retire(
+            now_s - tracks["seen_s"] > np.where(tracks["protected"], _ANIMAL_LIFE_S, life_s)
+        )
 
-    def _match(self, keys: np.ndarray, errors_m2: np.ndarray, variances_m2: np.ndarray) -> np.ndarray:
+    def _match(
+        self, keys: np.ndarray, errors_m2: np.ndarray, variances_m2: np.ndarray
+    ) -> np.ndarray:
         """Each sighting's row in `tracks`, or -1. The closest pairs are settled first."""
         rows = np.full(len(keys), -1)
         if len(self.tracks):
             tree = cKDTree(_by_class(self.tracks["point"], self.tracks["class_id"]))
             distances_m, nearest = tree.query(keys, k=list(range(1, min(3, len(self.tracks)) + 1)))
-            allowed = distances_m**2 < _GATE_SIGMAS**2 * (variances_m2[nearest] + errors_m2[:, None])
+            allowed = distances_m**2 < _GATE_SIGMAS**2 * (
+                variances_m2[nearest] + errors_m2[:, None]
+            )
             order = np.argsort(distances_m[allowed], kind="stable")
-            pairs = zip(allowed.nonzero()[0][order].tolist(), nearest[allowed][order].tolist(), strict=True)
+            pairs = zip(
+                allowed.nonzero()[0][order].tolist(), nearest[allowed][order].tolist(), strict=True
+            )
             row_of: dict[int, int] = {}
             taken = set()
             for sighting, row in pairs:

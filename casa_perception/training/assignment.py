@@ -25,7 +25,9 @@ def candidate_cells(boxes: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
     """Object and cell indices of each cell that lies in an object on a level that suits its size."""
     centres, halves = (boxes[:, :2] + boxes[:, 2:]) / 2, (boxes[:, 2:] - boxes[:, :2]) / 2
     claims = halves.clamp(min=_MIN_CLAIM_PX / 2)
-    inside = [(grid[:, axis] - centres[:, axis, None]).abs() <= claims[:, axis, None] for axis in (0, 1)]
+    inside = [
+        (grid[:, axis] - centres[:, axis, None]).abs() <= claims[:, axis, None] for axis in (0, 1)
+    ]
     objects, cells = (inside[0] & inside[1]).nonzero(as_tuple=True)
     sizes_px = 2 * halves.prod(1).sqrt()[objects]
     smallest, largest = grid.new_tensor(_LEVEL_SIZES_PX)[grid[cells, 2].log2().long() - 2].T
@@ -57,6 +59,10 @@ def assign(
     objects, alignment, overlap = objects[kept], alignment[kept], overlap[kept]
 
     def best(values: Tensor) -> Tensor:
-        return values.new_zeros(len(batch.boxes)).scatter_reduce(0, objects, values, "amax")[objects]
+        return values.new_zeros(len(batch.boxes)).scatter_reduce(0, objects, values, "amax")[
+            objects
+        ]
 
-    return Matches(objects, cells[kept], alignment / best(alignment).clamp(min=1e-30) * best(overlap))
+    return Matches(
+        objects, cells[kept], alignment / best(alignment).clamp(min=1e-30) * best(overlap)
+    )

@@ -40,7 +40,9 @@ def _warp(rng: np.random.Generator, source: View, height: int, width: int) -> Vi
     halves = np.sqrt(((source.boxes[:, 2:] - source.boxes[:, :2]) / 2) ** 2 @ linear.T**2)
     boxes = np.c_[centres - halves, centres + halves].clip(0, np.tile(size, 2))
     sides = boxes[:, 2:] - boxes[:, :2]
-    kept = (sides.prod(1) >= _MIN_VISIBLE_SHARE * 4 * halves.prod(1)) & (sides.min(1) > _MIN_SIDE_PX)
+    kept = (sides.prod(1) >= _MIN_VISIBLE_SHARE * 4 * halves.prod(1)) & (
+        sides.min(1) > _MIN_SIDE_PX
+    )
     return View(_shift_colours(rng, image), boxes[kept], source.class_ids[kept])
 
 

@@ -42,7 +42,10 @@ class Batches(Dataset[Batch]):
     def _view(self, index: int) -> View:
         if index in self._cache:
             return self._cache[index]
-        photo, input_px = self._photos[index], (self._recipe.input_height_px, self._recipe.input_width_px)
+        photo, input_px = (
+            self._photos[index],
+            (self._recipe.input_height_px, self._recipe.input_width_px),
+        )
         source = read_bgr(photo.path)
         image = resize(source, fitted_size(source, *input_px))[..., ::-1].copy()
         view = View(image, photo.boxes_px(image), photo.class_ids)

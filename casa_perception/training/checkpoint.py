@@ -10,6 +10,7 @@ from torch import Tensor
 
 from casa_perception.errors import CasaError
 from casa_perception.files import replacing
+from casa_perception.inference.model_file import find_model
 from casa_perception.model.network import CasaYolo
 from casa_perception.model.sizes import Architecture
 from casa_perception.training.recipe import Recipe
@@ -38,6 +39,15 @@ def save_checkpoint(path: Path, info: CheckpointInfo, groups: TensorGroups) -> N
     }
     with replacing(path) as scratch:
         save_file(tensors, scratch, {_METADATA_KEY: info.model_dump_json()})
+
+
+def find_checkpoint(model: str) -> Path:
+    """A checkpoint's own path, or the one beside a shipped or exported model."""
+    return (
+        Path(model)
+        if model.endswith(".safetensors")
+        else find_model(model).with_suffix(".safetensors")
+    )
 
 
 def load_checkpoint(path: Path) -> tuple[CheckpointInfo, TensorGroups]:

@@ -47,7 +47,9 @@ def _reference(graph: bytes, shape: tuple[int, int, int]) -> Reference:
     """From a rendered frame, so that no user's photo travels in a model, run by neither back end."""
     rendered = cv2.resize(render_photo(np.random.default_rng(2))[0], shape[1::-1])
     jpeg = cv2.imencode(".jpg", rendered[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 70))[1]
-    frame_only = Reference(frame_jpeg_base64=base64.b64encode(jpeg.data).decode(), cell_indices=[], cells=[])
+    frame_only = Reference(
+        frame_jpeg_base64=base64.b64encode(jpeg.data).decode(), cell_indices=[], cells=[]
+    )
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
@@ -65,7 +67,9 @@ def protected_classes(class_names: Sequence[str], asked: Sequence[str]) -> tuple
     for name in asked:
         if name not in class_names:
             raise unknown_name("class", name, class_names)
-    plain = {name: "".join(filter(str.isalpha, name.lower())).removesuffix("s") for name in class_names}
+    plain = {
+        name: "".join(filter(str.isalpha, name.lower())).removesuffix("s") for name in class_names
+    }
     return tuple(name for name in class_names if name in asked or plain[name] in _HARMLESS)
 
 
@@ -75,7 +79,9 @@ def export(checkpoint: Path, data: Dataset, out: Path, protect: Sequence[str] = 
     if not data.train:
         raise CasaError("An INT8 export needs training photos to calibrate on, and there are none.")
     if data.class_names != info.class_names:
-        raise CasaError(f"The checkpoint knows {info.class_names}, but the data has {data.class_names}.")
+        raise CasaError(
+            f"The checkpoint knows {info.class_names}, but the data has {data.class_names}."
+        )
     protected = protected_classes(info.class_names, protect)
     shape = info.recipe.input_height_px, info.recipe.input_width_px, 3
     model = quantised_graph(network, *shape[:2], _canvases(data.train, shape))

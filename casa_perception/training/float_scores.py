@@ -23,7 +23,9 @@ class TorchBackend:
     def __init__(self, network: CasaYolo, info: CheckpointInfo) -> None:
         self._graph = FlightGraph(network).eval()
         self._device = next(network.parameters()).device
-        self.canvas = np.zeros((info.recipe.input_height_px, info.recipe.input_width_px, 3), np.uint8)
+        self.canvas = np.zeros(
+            (info.recipe.input_height_px, info.recipe.input_width_px, 3), np.uint8
+        )
 
     @torch.no_grad()
     def run(self) -> np.ndarray:

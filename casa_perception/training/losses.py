@@ -72,9 +72,15 @@ def _class_loss(logits: Tensor, batch: Batch, matches: Matches, loss: ClassLoss)
     return _CLASS_WEIGHT * loss(logits, wanted) / quality.sum().clamp(min=1)
 
 
-def _box_loss(channels: Tensor, batch: Batch, grid: Tensor, matches: Matches, loss: BoxLoss) -> Tensor:
+def _box_loss(
+    channels: Tensor, batch: Batch, grid: Tensor, matches: Matches, loss: BoxLoss
+) -> Tensor:
     objects, cells, quality = matches
-    predicted, wanted, matched = channels[batch.frame_ids[objects], cells], batch.boxes[objects], grid[cells]
+    predicted, wanted, matched = (
+        channels[batch.frame_ids[objects], cells],
+        batch.boxes[objects],
+        grid[cells],
+    )
     distances = torch.cat([matched[:, :2] - wanted[:, :2], wanted[:, 2:] - matched[:, :2]], dim=1)
     distances = distances / matched[:, 2:]
     if predicted.shape[1] > 4:

@@ -15,7 +15,14 @@ from casa_perception.inference.model_file import INPUT_NAME, OUTPUT_NAME
 from casa_perception.model.network import CasaYolo, FlightGraph
 
 # The head's last layers, the gates on pooled features, and the Sobel path.
-_FLOAT_LAYERS = ("predictors", "cross_scale/weights", "stride_mlp", "excite", "path_gate", "edge_plane")
+_FLOAT_LAYERS = (
+    "predictors",
+    "cross_scale/weights",
+    "stride_mlp",
+    "excite",
+    "path_gate",
+    "edge_plane",
+)
 
 
 class _Canvases(CalibrationDataReader):

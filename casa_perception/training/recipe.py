@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field
 class Recipe(BaseModel, frozen=True, extra="forbid"):
     size: Literal["nano", "paper"] = "nano"
     pretrained: bool = True
+    start: str | None = None
+    """A shipped model's name or a checkpoint to fine-tune, instead of `size` and `pretrained`."""
     input_height_px: int = Field(384, ge=64, le=2048, multiple_of=32)
     input_width_px: int = Field(640, ge=64, le=2048, multiple_of=32)
     crop_px: int = Field(256, ge=64, le=2048, multiple_of=32)
@@ -16,5 +18,4 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     learning_rate: float = Field(2e-3, gt=0)
     losses: Literal["casa", "pod"] = "casa"
     """`casa` is SIoU with Varifocal loss; `pod` is CIoU with focal loss."""
-    detach_one_to_one: bool = False
     seed: int = Field(0, ge=0)

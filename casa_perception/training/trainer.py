@@ -18,6 +18,7 @@ from casa_perception.training.checkpoint import (
     WEIGHTS,
     CheckpointInfo,
     TensorGroups,
+    find_checkpoint,
     load_checkpoint,
     save_checkpoint,
 )
@@ -34,18 +35,27 @@ _VALIDATIONS_PER_RUN = 20
 
 class Trainer:
     def __init__(self, data: Dataset, recipe: Recipe, folder: Path) -> None:
-        self.best_path, self._last_path = folder / "best.safetensors", folder / "last.safetensors"
+        self.best_path, self._last_path = folder / "model.safetensors", folder / "last.safetensors"
         self.batches = Batches(data.train, recipe)
+        start = None if recipe.start is None else load_checkpoint(find_checkpoint(recipe.start))
+        architecture = SIZES[recipe.size] if start is None else start[0].architecture
         self.info = CheckpointInfo(
-            class_names=data.class_names, architecture=SIZES[recipe.size], recipe=recipe
+            class_names=data.class_names, architecture=architecture, recipe=recipe
         )
         self._valid = data.valid
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         resuming = self._last_path.exists()
         torch.manual_seed(recipe.seed)
         self._network = CasaYolo(
-            self.info.architecture, len(data.class_names), recipe.pretrained and not resuming
+            architecture, len(data.class_names), recipe.pretrained and not (resuming or start)
         ).to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if start is not None:
+            # Other classes need new predictors, even where there are as many of them.
+            same_classes = start[0].class_names == data.class_names
+            weights = {
+                n: w for n, w in start[1][WEIGHTS].items() if same_classes or "predictors" not in n
+            }
+            self._network.load_state_dict(weights, strict=same_classes)
         self._average = copy.deepcopy(self._network).eval()
         parameters = list(self._network.parameters())
         self._optimiser = torch.optim.AdamW(
@@ -81,7 +91,7 @@ class Trainer:
         batch = Batch(*(part.to(self._device) for part in batch))
         # The run ends on fixed batch-norm statistics, as in flight: a few whole frames give poor ones.
         self._network.train(progress < FINISHING_FROM)
-        predictions = self._network(batch.frames, recipe.detach_one_to_one)
+        predictions = self._network(batch.frames)
         loss = total_loss(predictions, batch, progress, recipe.losses)
         if not loss.isfinite():
             raise CasaError(f"The loss diverged at step {step}. Try a lower --learning-rate.")

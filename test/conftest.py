@@ -1,0 +1,47 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import casa
+
+from casa_perception.inference.detector import Detector
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def detector():
+    return Detector("leaf-spot", "openvino")
+
+
+@pytest.fixture(scope="session")
+def coffee():
+    folder = Path(__file__).parents[2] / "shared" / "data" / "coffee-leaf-spot"
+    if not folder.is_dir():
+        pytest.skip("the coffee-leaf-spot photos are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def bag(tmp_path_factory):
+    """Five simulated seconds over a few patches."""
+    path = tmp_path_factory.mktemp("flight") / "bag"
+    casa("simulate", path, "--seconds", 5, "--seed", 0)
+    return path
+
+
+@pytest.fixture
+def ros():
+    pytest.importorskip("casa_perception.msg", reason="ROS is not set up: run scripts/test")
+    from ros_support import Ros
+
+    with Ros() as session:
+        yield session

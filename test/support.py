@@ -1,0 +1,165 @@
+"""A level aircraft on a straight line, with messages made by hand and no simulator."""
+
+import contextlib
+import io
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+from flights import with_bee_class
+
+from casa_perception.cli.main import app
+from casa_perception.inference.cells import Detections
+from casa_perception.inference.model_file import read_model
+from casa_perception.pipeline import Pipeline
+from casa_perception.settings import Settings
+from casa_perception.simulation.messages import build, header, xyz
+from casa_perception.spraying.georeference import Georeference
+
+ROOT = Path(__file__).parents[1]
+MODEL = with_bee_class(read_model("leaf-spot").info)
+SIZE_PX, FOCAL_PX, START_S = (1280, 720), 914.0, 1000.0
+EARTH = Georeference((8.0, 47.0))
+
+
+def casa(*arguments):
+    """Runs the command in this process, and returns what it printed."""
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        app([str(argument) for argument in arguments], standalone_mode=False)
+    return printed.getvalue()
+
+
+def camera_info(size_px=SIZE_PX, focal_px=FOCAL_PX, **fields):
+    k = np.array([focal_px, 0, size_px[0] / 2 - 0.5, 0, focal_px, size_px[1] / 2 - 0.5, 0, 0, 1])
+    return build(
+        "sensor_msgs/msg/CameraInfo", **{"width": size_px[0], "height": size_px[1], "k": k} | fields
+    )
+
+
+def odometry(time_s, position, speed_m_s=5.0, quaternion=(0, 0, 0, 1), yaw_rate=0.0):
+    return build(
+        "nav_msgs/msg/Odometry",
+        header=header(time_s, "map"),
+        pose={"pose": {"position": xyz(position), "orientation": xyz(quaternion)}},
+        twist={"twist": {"linear": xyz((speed_m_s, 0, 0)), "angular": xyz((0, 0, yaw_rate))}},
+    )
+
+
+def wind(time_s, east, north):
+    twist = {"twist": {"linear": xyz((east, north))}}
+    return build(
+        "geometry_msgs/msg/TwistWithCovarianceStamped", header=header(time_s, "map"), twist=twist
+    )
+
+
+def rangefinder(time_s, range_m):
+    return build("sensor_msgs/msg/Range", header=header(time_s, ""), range=range_m, max_range=50.0)
+
+
+def fix(time_s, point):
+    longitude, latitude = EARTH.to_lon_lat(np.array([point], float))[0]
+    return build(
+        "sensor_msgs/msg/NavSatFix",
+        header=header(time_s, ""),
+        longitude=longitude,
+        latitude=latitude,
+    )
+
+
+def rectangle(x_min, y_min, x_max, y_max, **properties):
+    corners = np.array(
+        [(x_min, y_min), (x_max, y_min), (x_max, y_max), (x_min, y_max), (x_min, y_min)], float
+    )
+    geometry = {"type": "Polygon", "coordinates": [EARTH.to_lon_lat(corners).tolist()]}
+    return {"type": "Feature", "geometry": geometry, "properties": properties}
+
+
+def write_geojson(path, *features):
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return str(path)
+
+
+def pixel_of(ahead_m, left_m, height_m):
+    """For the reference lens, tilted 15° forward, on a level aircraft."""
+    tilt = math.radians(15)
+    depth_m = height_m * math.cos(tilt) + ahead_m * math.sin(tilt)
+    down_m = height_m * math.sin(tilt) - ahead_m * math.cos(tilt)
+    return 640 - FOCAL_PX * left_m / depth_m, 360 + FOCAL_PX * down_m / depth_m, depth_m
+
+
+class Aircraft:
+    """`things` are (x, y), or (x, y, class id, score). `silent` names inputs that have stopped."""
+
+    def __init__(self, things=(), speed_m_s=5.0, yaw_rad=0.0, **settings):
+        self.things, self.speed_m_s, self.yaw_rad = list(things), speed_m_s, yaw_rad
+        self.doses, self.commands = [], []
+        self.settings = Settings(**{"armed": True, "crop_height_m": 0.0} | settings)
+        self.pipeline = Pipeline(self.settings, MODEL, self.doses.append)
+        for camera in self.pipeline.cameras:
+            camera.calibrate(camera_info())
+        self.now_s, self.position = START_S, np.array([0.0, 0.0, 3.0])
+        self.wind, self.radius_m, self.stamp_error_s = (0.0, 0.0), 0.05, 0.0
+        self.silent = {"range"}
+
+    def _heading(self):
+        return np.array([math.cos(self.yaw_rad), math.sin(self.yaw_rad), 0])
+
+    def see(self, age_s=0.04):
+        place, (cos, sin, _), rows = (
+            self.position - self._heading() * self.speed_m_s * age_s,
+            self._heading(),
+            [],
+        )
+        for x, y, class_id, score in (
+            thing if len(thing) > 2 else (*thing, 0, 0.9) for thing in self.things
+        ):
+            east, north = x - place[0], y - place[1]
+            u, v, depth_m = pixel_of(east * cos + north * sin, north * cos - east * sin, place[2])
+            if depth_m > 0 and 0 < u < SIZE_PX[0] and 0 < v < SIZE_PX[1]:
+                half = FOCAL_PX * self.radius_m / depth_m
+                rows.append((u - half, v - half, u + half, v + half, score, class_id))
+        table = np.reshape(sorted(rows, key=lambda row: -row[4]), (-1, 6))
+        found = Detections(table[:, :4], table[:, 4], table[:, 5].astype(int))
+        stamp_s = self.now_s - age_s + self.stamp_error_s
+        cameras = range(len(self.pipeline.cameras))
+        return [
+            self.pipeline.add_detections(n, stamp_s, SIZE_PX, found, self.now_s) for n in cameras
+        ]
+
+    def fly(self, seconds):
+        """Returns the last command."""
+        pipeline = self.pipeline
+        for _ in range(round(seconds / 0.02)):
+            self.now_s += 0.02
+            self.position = self.position + self._heading() * self.speed_m_s * 0.02
+            turn = (0, 0, math.sin(self.yaw_rad / 2), math.cos(self.yaw_rad / 2))
+            if "odometry" not in self.silent:
+                pipeline.add_odometry(
+                    odometry(self.now_s, self.position, self.speed_m_s, turn), self.now_s
+                )
+            readings = {
+                "wind": lambda: wind(self.now_s, *self.wind),
+                "range": lambda: rangefinder(self.now_s, 2.5),
+                "fix": lambda: fix(self.now_s, self.position[:2]),
+            }
+            for topic in readings.keys() - self.silent:
+                pipeline.add_reading(topic, readings[topic](), self.now_s)
+            if "camera" not in self.silent and len(self.commands) % 2:
+                self.see()
+            self.commands.append(pipeline.command(self.now_s))
+        return self.commands[-1]
+
+    def open_times_s(self, nozzle):
+        """The milliseconds after the start in which a controller would have had the valve on."""
+        count = len(self.settings.nozzle_left_m)
+        moments = ((c, c.stamp_s + step / 1000) for c in self.commands for step in range(20))
+        return np.array(
+            [time_s - START_S for c, time_s in moments if c.duties(time_s, count)[nozzle]]
+        )
+
+    def pulses(self):
+        return [pulse for command in self.commands for pulse in command.pulses]
+
+    def nozzles(self):
+        return {pulse.nozzle for pulse in self.pulses()}

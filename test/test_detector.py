@@ -1,0 +1,136 @@
+import json
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+from support import casa
+
+from casa_perception.errors import CasaError
+from casa_perception.inference.detector import Detector
+from casa_perception.inference.model_file import find_model
+from casa_perception.simulation import sprites
+from casa_perception.simulation.canopy import paint_canopy
+
+
+def canopy_with(lesions, width=1280, height=720):
+    """RGB, with a lesion at each (x, y, side)."""
+    rng = np.random.default_rng(5)
+    pixels = np.tile(paint_canopy(rng, 512), (3, 3, 1))[:height, :width].copy()
+    for x, y, side in lesions:
+        sprites.stamp(pixels, sprites.lesion(rng, side), x - side // 2, y - side // 2)
+    return pixels
+
+
+def sure_boxes(detector, pixels):
+    found = detector.detect(pixels)
+    return found.boxes[found.scores >= detector.info.thresholds[0]]
+
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 720), (960, 720), (450, 720), (1278, 721)])
+def test_boxes_are_in_source_pixels_for_any_shape(detector, width, height):
+    (box,) = sure_boxes(detector, canopy_with([(400, 600, 40)], width, height))
+    assert box == pytest.approx([380, 580, 420, 620], abs=7)
+
+
+def test_it_finds_objects_of_8_px(detector):
+    lesions = [(100 + 113 * n, 100 + 53 * n, 16) for n in range(10)]  # 8 px at the network's input.
+    boxes = sure_boxes(detector, canopy_with(lesions))
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    assert sum(np.hypot(*(centres - lesion[:2]).T).min() < 5 for lesion in lesions) >= 9
+
+
+def test_bgr_and_strided_frames_give_the_same_boxes(detector):
+    pixels = canopy_with([(300, 300, 40)], 900)
+    expected = detector.detect(pixels).boxes
+    assert (detector.detect(pixels[..., ::-1], bgr=True).boxes == expected).all()
+    assert (
+        detector.detect(np.pad(pixels, ((0, 0), (0, 2), (0, 0)))[:, :900]).boxes == expected
+    ).all()
+
+
+@pytest.mark.parametrize(
+    "frame", [None, np.zeros((9, 9)), np.zeros((9, 9, 3)), np.zeros((0, 9, 3), np.uint8)]
+)
+def test_a_wrong_array_is_refused(detector, frame):
+    with pytest.raises(CasaError, match="A frame"):
+        detector.detect(frame)
+
+
+def test_bad_model_files_name_their_cause(tmp_path):
+    def refused(content, cause):
+        (tmp_path / "m.onnx").write_bytes(content)
+        with pytest.raises(CasaError, match=cause):
+            Detector(tmp_path / "m.onnx", "openvino")
+
+    whole = find_model("leaf-spot").read_bytes()
+    refused(whole[: len(whole) // 2], "cut short")
+    refused(b"", "no casa_perception metadata")
+    refused(whole.replace(b'"format_version":1', b'"format_version":7'), "format_version")
+    model = onnx.load_from_string(whole)
+    weights = next(
+        tensor for tensor in model.graph.initializer if list(tensor.dims) == [96, 32, 3, 3]
+    )
+    weights.raw_data = weights.raw_data[::-1]
+    refused(model.SerializeToString(), "stored reference")
+    with pytest.raises(CasaError, match="Did you mean 'leaf-spot'"):
+        Detector("leaf_spot")
+    with pytest.raises(CasaError, match="does not exist"):
+        Detector(tmp_path / "absent.onnx")
+
+
+@pytest.mark.skipif(find_spec("tensorrt") is not None, reason="TensorRT is installed")
+def test_asking_for_tensorrt_without_it_is_an_error():
+    with pytest.raises(CasaError, match="TensorRT cannot run here"):
+        Detector(backend="tensorrt")
+
+
+def test_flight_code_loads_neither_torch_nor_telemetry():
+    code = (
+        "import sys, casa_perception.pipeline, casa_perception.cli.main;"
+        "from casa_perception.inference.detector import Detector; Detector(backend='openvino');"
+        "print({'torch', 'rclpy', 'openvino_telemetry'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_detect_command_reads_photos_and_video_and_keeps_going(tmp_path):
+    pixels, folder = canopy_with([(400, 300, 40)])[..., ::-1].copy(), tmp_path / "café photos"
+    folder.mkdir()
+    cv2.imencode(".jpg", pixels)[1].tofile(folder / "a.JPG")
+    (folder / "broken.png").write_text("not a photo")
+    video = cv2.VideoWriter(
+        str(tmp_path / "v.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 5, (1280, 720)
+    )
+    for _ in range(2):
+        video.write(pixels)
+    video.release()
+    with pytest.raises(CasaError, match="1 of 3 files"):
+        casa(
+            "detect",
+            folder,
+            tmp_path / "v.avi",
+            "--json",
+            tmp_path / "o.json",
+            "--save",
+            tmp_path / "seen",
+        )
+    rows = json.loads((tmp_path / "o.json").read_text())
+    assert [(row["image"], row.get("frame")) for row in rows] == [
+        ("a.JPG", None),
+        ("v.avi", 0),
+        ("v.avi", 1),
+    ]
+    assert rows[0]["class_name"] == "leaf_spot"
+    assert rows[0]["box"] == pytest.approx([380, 280, 420, 320], abs=7)
+    assert len(list((tmp_path / "seen").iterdir())) == 3
+    with pytest.raises(CasaError, match="write over"):
+        casa("detect", folder, "--save", folder)
+
+
+def test_benchmark_command_lists_each_stage():
+    rows = [line.split() for line in casa("benchmark", "--runs", 2).splitlines()[2:]]
+    assert [row[0] for row in rows] == ["resize", "network", "boxes", "whole"]

@@ -1,0 +1,150 @@
+import json
+
+import pytest
+from support import MODEL, ROOT, rectangle
+
+from casa_perception.config import flattened, load_settings, validated
+from casa_perception.errors import CasaError
+from casa_perception.pipeline import Pipeline
+from casa_perception.ros.launch_plan import plan_launch
+from casa_perception.settings import Settings
+from casa_perception.settings_page import settings_page
+from casa_perception.spraying.geojson import read_areas
+
+SHIPPED = ROOT / "config" / "drone.yaml"
+ARGUMENTS = {
+    **dict.fromkeys(("model", "namespace", "armed", "mavlink"), ""),
+    **dict.fromkeys(("record", "simulate", "use_sim_time"), "false"),
+    **{name: name for name in ("odometry", "wind", "range", "fix")},
+    "config": str(SHIPPED),
+}
+
+
+def config(tmp_path, text):
+    (tmp_path / "drone.yaml").write_text(text)
+    return tmp_path / "drone.yaml"
+
+
+def test_the_shipped_configuration_is_the_defaults():
+    assert load_settings(SHIPPED) == Settings()
+
+
+def test_the_reference_page_is_current():
+    assert (ROOT / "docs" / "settings.md").read_text() == settings_page(), (
+        "Run: python -m casa_perception.settings_page > docs/settings.md"
+    )
+
+
+def test_values_are_taken_as_people_write_them(tmp_path):
+    text = "/**:\r\n  ros__parameters:\r\n    rate_l_ha: 50\r\n    camera_tilt_deg: 20\r\n    nozzle_left_m: [1, 0.5]\r\n    command_delay_s: 1e-2\r\n    no_spray_zones: z.geojson\r\n"
+    settings = load_settings(config(tmp_path, text))
+    assert (settings.rate_l_ha, settings.camera_tilt_deg, settings.nozzle_left_m) == (
+        50,
+        (20,),
+        (1, 0.5),
+    )
+    assert (settings.command_delay_s, settings.no_spray_zones) == (
+        0.01,
+        str(tmp_path / "z.geojson"),
+    )
+
+
+def test_settings_survive_the_trip_through_ros_parameters():
+    settings = Settings(class_rate_l_ha={"leaf spot": 60}, crop_height_m=0.4, cameras=("a", "b"))
+    assert validated(Settings, flattened(settings)) == settings
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"rate_l_hectare": 80}, "Did you mean 'rate_l_ha'"),
+        ({"rate_l_ha": -1}, "'rate_l_ha' is -1"),
+        ({"rate_l_ha": True}, "'rate_l_ha' is True"),
+        ({"rate_l_ha": "80,5"}, "'rate_l_ha' is '80,5'"),
+        ({"horizon_s": 0.5}, "'horizon_s' is 0.5"),
+        ({"crop_height_m": float("nan")}, "crop_height_m"),
+        ({"valve_open_lag_s": [20]}, "valve_open_lag_s must lie between"),
+        ({"valve_open_lag_s": [0.02, 0.02]}, "needs 1 or 4 values"),
+        ({"nozzle_left_m": [0, 0.1]}, "closer than"),
+        ({"min_height_m": 9}, "must not exceed"),
+        ({"class_rate_l_ha.leafspot": 60}, "Did you mean 'leaf_spot'"),
+        ({"protected_classes": ["bees"]}, "Did you mean 'bee'"),
+        ({"min_score": 0.15}, "hides boxes that a veto"),
+        ({"no_spray_zones": "absent.geojson"}, "absent.geojson"),
+    ],
+)
+def test_a_bad_setting_names_its_cause(values, cause):
+    with pytest.raises(CasaError, match=cause):
+        Pipeline(validated(Settings, values), MODEL)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("rate_l_ha: 50", "ros__parameters"),
+        ("perception:\n  ros__parameters: {}", "Did you mean 'perception_node'"),
+        ("/**:\n\tros__parameters: {}", "not valid YAML"),
+        ("/**:\n  ros__parameters:\n    rate_l_ha: 50\n    rate_l_ha: 90", "duplicate key"),
+        ("/**:\n  ros__parameters:\n    nozzle_left_m: [0,75, -0,75]", "nozzle_left_m"),
+    ],
+)
+def test_a_file_that_would_be_misread_is_refused(tmp_path, text, cause):
+    with pytest.raises(CasaError, match=cause):
+        load_settings(config(tmp_path, text))
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda f: f,
+        lambda f: f["geometry"],
+        lambda f: {"type": "FeatureCollection", "features": [f]},
+    ],
+)
+def test_geojson_may_be_a_geometry_a_feature_or_a_collection(tmp_path, wrap):
+    (tmp_path / "z.json").write_text("\ufeff" + json.dumps(wrap(rectangle(0, 0, 10, 10))))
+    (feature,) = read_areas(tmp_path / "z.json")
+    assert feature.geometry.bounds[:2] == pytest.approx((8, 47))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (
+            {"type": "Polygon", "coordinates": [[(5e5, 5e6), (5e5, 6e6), (6e5, 6e6), (5e5, 5e6)]]},
+            "WGS 84",
+        ),
+        ({"type": "LineString", "coordinates": [(8, 47), (8, 48)]}, "LineString"),
+        ({"type": "FeatureCollection", "features": []}, "0 points"),
+        ([1, 2], "not valid GeoJSON"),
+        (rectangle(0, 0, 9, 9, rate=80), "needs a 'scale'"),
+    ],
+)
+def test_a_bad_map_names_its_cause(tmp_path, content, cause):
+    (tmp_path / "z.json").write_text(json.dumps(content))
+    with pytest.raises(CasaError, match=cause):
+        Pipeline(Settings(prescription=str(tmp_path / "z.json")), MODEL)
+
+
+def test_launch_arguments_override_the_file_and_start_disarmed():
+    assert plan_launch(ARGUMENTS).nodes["perception_node"]["armed"] is False
+    plan = plan_launch(
+        ARGUMENTS
+        | {"armed": "True", "model": "m.onnx", "record": "true", "namespace": "uav", "fix": "/gps"}
+    )
+    assert plan.nodes["perception_node"].items() >= {"armed": True, "model": "m.onnx"}.items()
+    assert {"/uav/odometry", "/gps", "/uav/camera/image_raw", "/uav/detections"} <= set(
+        plan.record_command
+    )
+
+
+def test_launch_refuses_simulation_on_real_valves(tmp_path):
+    path = config(
+        tmp_path,
+        "mavlink_sprayer:\n  ros__parameters: {output_type: servo, outputs: [9, 10, 11, 12]}",
+    )
+    arguments = ARGUMENTS | {"config": str(path), "mavlink": "udpout:127.0.0.1:14550"}
+    assert plan_launch(arguments).nodes["mavlink_sprayer"]["outputs"] == [9, 10, 11, 12]
+    for flag in ("simulate", "use_sim_time"):
+        with pytest.raises(CasaError, match="must not drive real valves"):
+            plan_launch(arguments | {flag: "true"})
