@@ -1,4 +1,4 @@
-"""Simulated flights held in memory with their detections, so that planners can be compared on them."""
+"""Simulated flights held in memory with their detections, to compare planners on."""
 
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace

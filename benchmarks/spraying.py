@@ -115,9 +115,8 @@ def vetoes() -> None:
         results = [score(add_bees(_flight(seed=seed), every=5), rig, model) for seed in _SEEDS]
     _print_row("Reference flight with bees and a zone", results)
     bees = sum(result["confirmed"]["bee"] for result in results)
-    print(
-        f"\n{bees} bees tracked, {sum(result['protected_hits'] for result in results)} protected hits.\n"
-    )
+    hits = sum(result["protected_hits"] for result in results)
+    print(f"\n{bees} bees tracked, {hits} protected hits.\n")
 
 
 def calibration() -> None:

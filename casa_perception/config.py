@@ -40,7 +40,7 @@ def validated(kind: type[_Model], values: dict[str, Any]) -> _Model:
 
 def flattened(settings: BaseModel) -> dict[str, Any]:
     """The values as ROS parameters, which have dotted names and cannot be null."""
-    values = {}
+    values: dict[str, Any] = {}
     for name, value in settings.model_dump(mode="json", exclude_none=True).items():
         members = value if isinstance(value, dict) else {"": value}
         values |= {

@@ -3,6 +3,7 @@
 The ROS parameters, the checks, `--config` and docs/settings.md all come from `Settings`.
 """
 
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
@@ -188,7 +189,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         across = sorted(self.nozzle_left_m)
         if not 1 <= len(across) <= 64:
             raise ValueError("nozzle_left_m must list 1 to 64 nozzles")
-        gaps = [right - left for left, right in zip(across, across[1:], strict=False)]
+        gaps = [right - left for left, right in pairwise(across)]
         if gaps and min(gaps) < 0.9 * self.nozzle_spacing_m:
             raise ValueError(
                 "nozzle_left_m has nozzles closer than nozzle_spacing_m, which would overdose"

@@ -29,7 +29,8 @@ def _row(name: str, field: FieldInfo) -> str:
         if field.is_required() or field.default in (None, "", {})
         else f"`{json.dumps(field.default)}`"
     )
-    return f"| `{name}` | {default} | {span} | {'yes' if is_live(field) else ''} | {field.description} |\n"
+    live = "yes" if is_live(field) else ""
+    return f"| `{name}` | {default} | {span} | {live} | {field.description} |\n"
 
 
 def _table(node: str, kind: type[BaseModel]) -> str:

@@ -209,3 +209,14 @@ def test_no_order_of_inputs_breaks_the_contract(actions, lags_s, frequency_hz):
             assert 0.4 <= pulse.duty <= 1
             rivals = [p for p in command.pulses if p.nozzle == pulse.nozzle and p is not pulse]
             assert all(p.end_s <= pulse.start_s or p.start_s >= pulse.end_s for p in rivals)
+
+
+def test_targets_do_not_outlive_a_gap_in_the_odometry():
+    aircraft = Aircraft([(3.5, 0.25)], speed_m_s=2.0)
+    aircraft.fly(0.9)
+    assert len(aircraft.pipeline.tracker.tracks) == 1
+    aircraft.things, aircraft.silent = [], {"odometry", "range"}
+    aircraft.fly(0.6)
+    aircraft.silent.remove("odometry")
+    assert aircraft.fly(1).hold is None
+    assert not aircraft.pulses()

@@ -1,4 +1,4 @@
-"""The bridge as a separate process, against a stand-in autopilot that speaks MAVLink over loopback."""
+"""The bridge as a separate process, against a stand-in autopilot on loopback MAVLink."""
 
 import math
 import threading

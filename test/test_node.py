@@ -243,7 +243,7 @@ def test_optional_outputs(ros, topic):
 
 
 def test_the_live_node_and_replay_give_the_same_pulses(ros, bag, detector):
-    """The bag is played with /clock, waiting for each answer, so this computer's speed is no matter."""
+    """The bag is played with /clock, waiting for each answer, so speed is no matter."""
 
     class Commands(Observer, list):
         def on_command(self, command, pipeline):

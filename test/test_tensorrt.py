@@ -1,4 +1,4 @@
-"""Without a GPU, TensorRT-RTX builds the engines, and a stand-in for the GPU runs the rest of our code."""
+"""Without a GPU, TensorRT-RTX builds the engines, and a stand-in runs the rest of our code."""
 
 import importlib
 import sys

@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from casa_perception.allocator import reuse_large_buffers
 from casa_perception.cli.benchmark import benchmark
 from casa_perception.cli.build_engine import build_engine
 from casa_perception.cli.calibrate import calibrate
@@ -31,6 +32,7 @@ for verb in (detect, train, export, evaluate, simulate, replay, calibrate, bench
 
 def main() -> None:
     logging.basicConfig(format="%(message)s")
+    reuse_large_buffers()
     try:
         app(prog_name="casa")
     except (CasaError, OSError) as error:

@@ -49,7 +49,7 @@ def read_labels(path: Path, class_count: int) -> tuple[np.ndarray, np.ndarray]:
                 raise CasaError(f"{path}, line {number}: '{line[:60]}' {error}.") from error
             if len(rows) > MAX_BOXES_PER_PHOTO:
                 raise CasaError(f"{path} has more than {MAX_BOXES_PER_PHOTO} boxes.")
-    table = np.reshape(rows, (-1, 5))
+    table: np.ndarray = np.reshape(rows, (-1, 5))
     table = table[(table[:, 3:] > table[:, 1:3]).all(1)]
     return table[:, 1:], table[:, 0].astype(np.int64)
 

@@ -65,7 +65,7 @@ class Bag:
         return heapq.merge(*map(read, self._readers), key=lambda message: message[1])
 
     def finish_times_s(self) -> dict[int, float]:
-        """When the flight's own node answered each frame, by stamp. Empty if that was not recorded."""
+        """When the flight's own node answered each frame, by stamp, if that was recorded."""
         times_s = {}
         for _, time_ns, data in self._messages(
             lambda connection: connection.msgtype == _DETECTIONS

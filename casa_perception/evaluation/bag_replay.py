@@ -39,7 +39,9 @@ class ReplayResult:
         log, settings, figures = self.log, self.pipeline.settings, {}
         if log.path:
             track, maps = np.array(log.path)[:, 1:], self.pipeline.navigation.maps
-            figures["Field"] = field_png(track, log.doses, self.score, log.tracks(), maps)
+            figures["Field"] = field_png(
+                track, [dose.corners() for dose in log.doses], self.score, log.tracks(), maps
+            )
         figures["Timeline"] = timeline_png(
             log, len(settings.nozzle_left_m), 1 / settings.valve_frequency_hz
         )

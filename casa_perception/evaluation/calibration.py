@@ -74,7 +74,7 @@ class Calibrator(Observer):
         rows, tracks = rows[counts[groups] >= _MIN_SIGHTINGS], int((counts >= _MIN_SIGHTINGS).sum())
         if tracks < _MIN_TRACKS:
             raise CasaError(
-                f"Only {tracks} targets were followed across frames, and calibration needs {_MIN_TRACKS}. "
+                f"Only {tracks} targets were tracked, and calibration needs {_MIN_TRACKS}. "
                 "`casa replay` shows whether an input was missing."
             )
         fit = _Fit(np.array(self._poses), self._pipeline.cameras[camera].mount)
@@ -88,8 +88,9 @@ class Calibrator(Observer):
         errors = np.std(partial, axis=0) * np.sqrt(_FOLDS - 1)
         if errors[0] > _MAX_TIME_ERROR_S or errors[1:4].max() > _MAX_ANGLE_ERROR_DEG:
             raise CasaError(
-                f"This flight fixes the time offset only to ±{errors[0] * 1e3:.0f} ms and the angles to "
-                f"±{errors[1:4].max():.1f}°. Fly over more targets, turn, and come back over the same ones."
+                f"This flight fixes the time offset only to ±{errors[0] * 1e3:.0f} ms and the "
+                f"angles to ±{errors[1:4].max():.1f}°. Fly over more targets, turn, and come back "
+                "over the same ones."
             )
         return Calibration(values[:4], errors[:4], tracks)
 
@@ -145,7 +146,7 @@ class _Fit:
         )
 
     def joined_tracks(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Track numbers, shared by two that are each other's nearest and were seen at other times."""
+        """Track numbers, shared by two that are each other's nearest but were seen apart."""
         groups = np.unique(rows[:, 3], return_inverse=True)[1]
         means = self._means(np.c_[self._project(rows, values)[0][:, :2], rows[:, 1]], groups)
         distances_m, nearest = (

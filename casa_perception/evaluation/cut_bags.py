@@ -53,18 +53,18 @@ def _copy_sqlite(source: Path, copy: Path) -> bool:
             reading.execute(
                 "PRAGMA writable_schema = ON"
             )  # It also accepts a file that is too short.
-            tables = "SELECT name, sql FROM sqlite_master WHERE type = 'table' ORDER BY name = 'messages'"
-            for name, definition in reading.execute(tables).fetchall():
-                if name in ("schema", "topics", "message_definitions", "messages"):
-                    writing.execute(definition)
+            tables = "SELECT name, sql FROM sqlite_master WHERE type = 'table'"
+            definitions = {row[0]: str(row[1]) for row in reading.execute(tables)}
+            for name in ("schema", "topics", "message_definitions", "messages"):
+                if name in definitions:
+                    writing.execute(definitions[name])
                     for row in reading.execute(f"SELECT * FROM {name}"):
                         writing.execute(
                             f"INSERT INTO {name} VALUES ({','.join('?' * len(row))})", row
                         )
-        if not writing.table_exists("main", "messages"):
-            return False
-        writing.execute("CREATE INDEX timestamp_idx ON messages (timestamp)")
-        return True
+        if found := writing.table_exists("main", "messages"):
+            writing.execute("CREATE INDEX timestamp_idx ON messages (timestamp)")
+    return found
 
 
 def copy_what_is_whole(source: Path, copy: Path) -> bool:

@@ -31,7 +31,7 @@ class DetectionJudge(Observer):
         )
         if labels and not self._files:
             raise CasaError(f"{labels} has no label files named <stamp in nanoseconds>.txt.")
-        self._class_of_thing = np.zeros(0, int)
+        self._class_of_thing: np.ndarray = np.zeros(0, int)
         self._truths: dict[int, truth.FrameTruth] = {}
         self._truth_count, self._step = 0, _SIMULATED_FRAME_STEP
         self._frames: list[tuple[np.ndarray, np.ndarray, Detections]] = []

@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 
 from casa_perception.evaluation.flight_log import FlightLog
 from casa_perception.evaluation.spray_scores import SprayScore
-from casa_perception.spraying.coverage import Dose
 from casa_perception.spraying.field_maps import FieldMaps
 
 _CROP, _SPRAY, _TARGET, _MISS, _ANIMAL = "#e3efd8", "#3d8fd1", "#5b3413", "#d7191c", "#e69f00"
@@ -39,7 +38,7 @@ def _mark(
 
 def field_png(
     path: np.ndarray,
-    doses: Sequence[Dose],
+    strips: Sequence[np.ndarray],
     score: SprayScore | None,
     tracks: np.ndarray | None = None,
     maps: FieldMaps | None = None,
@@ -53,7 +52,6 @@ def field_png(
         aspect="equal", facecolor=_CROP, xlabel="east (m)", ylabel="north (m)"
     )
     axes.plot(*path.T, color="#777777", linewidth=0.7, label="flight")
-    strips = [dose.corners() for dose in doses]
     axes.add_collection(
         PolyCollection(strips, facecolor=_SPRAY, alpha=0.55, linewidth=0, label="sprayed")
     )

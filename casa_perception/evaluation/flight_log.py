@@ -35,8 +35,8 @@ class FlightLog(Observer):
         """Start, end, reason and the first detail of each hold."""
         self.path: list[tuple[float, float, float]] = []
         self.georeference: Georeference | None = None
-        self._offsets: list[tuple[float, float, float]] = []
-        self._tracks = [np.zeros(0, TRACK)]
+        self._offsets: list[tuple[float, ...]] = []
+        self._tracks: list[np.ndarray] = [np.zeros(0, TRACK)]
         self._latencies_s = array("f")
         self._detections = 0
 

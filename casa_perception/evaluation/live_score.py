@@ -39,20 +39,9 @@ def score_live_flight(
         edges = landing(start_s + times_s)
         middles, travels = (edges[1:] + edges[:-1]) / 2, np.diff(edges, axis=0)
         for step, nozzle in np.argwhere(score.valves.duties(start_s + times_s[:-1])):
-            x_m, y_m, (east, north) = *middles[step, nozzle], travels[step, nozzle]
-            strips.append(
-                Dose(
-                    0,
-                    nozzle,
-                    x_m,
-                    y_m,
-                    np.arctan2(north, east),
-                    np.hypot(east, north),
-                    sprayer.spacing_m,
-                    0,
-                    0,
-                )
-            )
+            (x_m, y_m), (east, north) = middles[step, nozzle], travels[step, nozzle]
+            shape = np.arctan2(north, east), np.hypot(east, north), sprayer.spacing_m
+            strips.append(Dose(0, nozzle, x_m, y_m, *shape, 0, 0).corners())
         path += [state.position[:2] for state in states]
     summary = score.summary() | {"ground_truth": "simulated"}
     if out is None:

@@ -59,7 +59,7 @@ class SprayScore:
         )
 
     def outcomes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Of each thing: whether the open boom hits it, whether we do, and whether we overdose it."""
+        """Of each thing: whether the open boom hits it, whether we do, and if we overdose it."""
         count = len(self.points)
         doses, rates = self.deposit.doses[:count], self._rates_l_ha
         counted = (rates > 0) & (

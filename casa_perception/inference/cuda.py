@@ -11,7 +11,7 @@ from casa_perception.errors import CasaError
 try:
     from cuda.bindings import driver
 except ImportError:  # cuda-python before 12.6.1
-    from cuda import cuda as driver  # type: ignore[no-redef]
+    from cuda import cuda as driver
 
 
 def _call(function: Callable[..., tuple[Any, ...]], *arguments: Any) -> Any:
@@ -39,7 +39,9 @@ class Gpu:
         """A pinned array, and the address of as many bytes on the GPU."""
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
         pinned = (ctypes.c_byte * size).from_address(int(_call(driver.cuMemAllocHost, size)))
-        return np.frombuffer(pinned, dtype).reshape(shape), int(_call(driver.cuMemAlloc, size))
+        return np.frombuffer(memoryview(pinned), dtype).reshape(shape), int(
+            _call(driver.cuMemAlloc, size)
+        )
 
     def upload(self, pinned: np.ndarray, address: int) -> None:
         _call(driver.cuMemcpyHtoDAsync, address, pinned.ctypes.data, pinned.nbytes, self.stream)

@@ -67,7 +67,7 @@ class Detector:
             raise CasaError(f"A frame must be a NumPy array, not {type(image).__name__}.")
         if image.dtype != np.uint8 or image.shape[2:] != (3,):
             raise CasaError(
-                f"A frame must be uint8 of shape (height, width, 3), not {image.dtype} {image.shape}."
+                f"A frame must be uint8 (height, width, 3), not {image.dtype} {image.shape}."
             )
         check_size(image.shape[1], image.shape[0])
         return find_boxes(self.backend, image, bgr, self.min_score)

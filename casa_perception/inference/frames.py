@@ -81,7 +81,7 @@ def _decode_raw(message: Any) -> Frame:
     samples = data[: rows * step].reshape(rows, step)[:, :row_bytes]
     if layout.bytes_per_channel == 2:
         samples = np.ascontiguousarray(samples[:, 0 if message.is_bigendian else 1 :: 2])
-    pixels = samples.reshape(rows, width, layout.channels)
+    pixels: np.ndarray = samples.reshape(rows, width, layout.channels)
     if layout.conversion is not None:
         pixels = cv2.cvtColor(pixels, layout.conversion)
     return Frame(pixels, layout.bgr)

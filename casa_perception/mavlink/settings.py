@@ -13,7 +13,7 @@ _OUTPUT_RANGES = {"servo": range(1, 33), "relay": range(16), "actuator": range(1
 class MavlinkSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     endpoint: str = Field(
         pattern=r"^(/dev/.+|(udpin|udpout|tcp):.+:\d+)$",
-        description="`udpin:HOST:PORT`, `udpout:HOST:PORT`, `tcp:HOST:PORT` or a serial device in /dev.",
+        description="`udpin:HOST:PORT`, `udpout:HOST:PORT`, `tcp:HOST:PORT` or a path in /dev.",
     )
     baud: int = number(921600, 9600, 4_000_000, "A serial device's speed.")
     endpoint_is_simulated: bool = Field(

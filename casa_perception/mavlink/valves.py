@@ -48,5 +48,5 @@ class MavlinkValves:
                 return
             time.sleep(STEP_S)
         raise self._link.refusal or CasaError(
-            f"The autopilot at {self._settings.endpoint} never acknowledged closing the valves. Check them."
+            f"{self._settings.endpoint} never acknowledged closing the valves. Check them."
         )

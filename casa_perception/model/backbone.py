@@ -5,11 +5,19 @@ from collections.abc import Sequence
 import timm
 from torch import Tensor, nn
 
+from casa_perception.errors import CasaError
+
 
 class Backbone(nn.Module):
     def __init__(self, name: str, stage_depths: Sequence[int], pretrained: bool) -> None:
         super().__init__()
-        source = timm.create_model(name, pretrained=pretrained)
+        try:
+            source = timm.create_model(name, pretrained=pretrained)
+        except OSError as error:
+            raise CasaError(
+                f"Cannot download the weights of {name}. Go online once, or train with --from or "
+                f"--no-pretrained. The cause: {error}"
+            ) from error
         self.stem = nn.Sequential(source.get_submodule("conv_stem"), source.get_submodule("bn1"))
         # The fifth stage only widens to 960 channels for a classifier.
         self.stages = nn.ModuleList(

@@ -57,5 +57,6 @@ class CameraInput:
                 if _IMAGE_TYPES & set(types) and not topic.endswith("/detections/image")
             ]
             node.get_logger().warning(
-                f"Nobody publishes {self._choices[0][0]}. Image topics that exist: {', '.join(others) or 'none'}."
+                f"Nobody publishes {self._choices[0][0]}. "
+                f"Image topics that exist: {', '.join(others) or 'none'}."
             )

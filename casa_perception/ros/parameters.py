@@ -18,7 +18,7 @@ _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides")
 
 def read_overrides(node: Node) -> dict[str, Any]:
     """The node must be made with `automatically_declare_parameters_from_overrides`."""
-    given = node.get_parameters_by_prefix("")
+    given: dict[str, Any] = node.get_parameters_by_prefix("")
     return {name: given[name].value for name in given if not name.startswith(_ROS_OWN)}
 
 

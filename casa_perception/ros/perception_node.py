@@ -121,7 +121,7 @@ class PerceptionNode(ClosingNode):
         counts.skipped += self._frames.put(camera, image)
 
     def _process(self, camera: int, image: Any) -> None:
-        """On the detector's thread. Whatever goes wrong costs one frame; if it goes on, the gate holds."""
+        """On the detector's thread. A failure costs one frame, and many make the gate hold."""
         try:
             self._answer(camera, image)
         except Exception as error:

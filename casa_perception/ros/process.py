@@ -1,6 +1,5 @@
 """Starting and stopping a node's process."""
 
-import ctypes
 import gc
 import logging
 import os
@@ -15,9 +14,8 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
+from casa_perception.allocator import reuse_large_buffers
 from casa_perception.errors import CasaError
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class ClosingNode(Node):
@@ -33,10 +31,7 @@ def prepare_for_large_frames() -> None:
     if "FASTDDS_DEFAULT_PROFILES_FILE" not in os.environ:
         profile = Path(get_package_share_directory("casa_perception"), "config", "fastdds.xml")
         os.environ.setdefault("FASTRTPS_DEFAULT_PROFILES_FILE", str(profile))
-    # By default glibc hands each frame's buffer back to the kernel, and faults it in again.
-    libc = ctypes.CDLL(None)
-    libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-    libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+    reuse_large_buffers()
 
 
 def run(make_node: Callable[[], ClosingNode]) -> None:

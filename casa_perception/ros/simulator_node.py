@@ -1,4 +1,4 @@
-"""`simulator_node`: a simulated camera and autopilot in real time, which scores the `valves` it hears."""
+"""`simulator_node`: a real-time camera and autopilot that score the `valves` they hear."""
 
 import queue
 import threading
@@ -24,11 +24,11 @@ _LATE_S = 0.02
 
 def message_class(type_name: str) -> type:
     package, _, name = type_name.split("/")
-    return getattr(import_module(f"{package}.msg"), name)  # type: ignore[no-any-return]
+    return getattr(import_module(f"{package}.msg"), name)
 
 
 class SimulatorNode(ClosingNode):
-    """Parameters: those of `FlightPlan`, `config` for the rig, and `out` for the report's folder."""
+    """Parameters: those of `FlightPlan`, `config` for the rig, and `out` for the report."""
 
     def __init__(self) -> None:
         super().__init__("simulator_node", automatically_declare_parameters_from_overrides=True)

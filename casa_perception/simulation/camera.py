@@ -69,7 +69,7 @@ class SimulatedCamera:
         return cv2.add(frame, self._noise[first_row : first_row + HEIGHT_PX], dtype=cv2.CV_8U)
 
     def true_boxes(self, state: State) -> tuple[np.ndarray, np.ndarray]:
-        """The boxes of the things whose centres are in view, and their places in the field's list."""
+        """The boxes of the things whose centres are in view, and their indices."""
         near = np.flatnonzero(
             (np.abs(self._things[:, :2] - state.position[:2]) < _FARTHEST_M).all(1)
         )

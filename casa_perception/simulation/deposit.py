@@ -69,7 +69,7 @@ class Valves:
                 (np.searchsorted(changed_s, times_s - lag_s, "right") - 1)
                 for lag_s in (open_s, close_s)
             )
-            # Flow starts one lag after the valve is switched on, and ends the other after it is off.
+            # Flow starts one lag after switching on, and ends the other lag after switching off.
             started = times_s - open_s >= opened_s[closing]
             ruling = np.where(duties[opening] > 0, opening, closing)
             live = duties[ruling] * (

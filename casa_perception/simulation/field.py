@@ -66,9 +66,8 @@ class Field:
         for centre in self._anywhere(expected / _TARGETS_PER_PATCH):
             count = self._rng.poisson(_TARGETS_PER_PATCH)
             for point in self._rng.normal(centre, _PATCH_SIGMA_M, (count, 2)):
-                self.things.append(
-                    Thing(*point, self._lay_sprite(sprites.lesion, point), "leaf_spot")
-                )
+                radius_m = self._lay_sprite(sprites.lesion, point)
+                self.things.append(Thing(point[0], point[1], radius_m, "leaf_spot"))
 
     def _anywhere(self, count: float) -> np.ndarray:
         return self._rng.uniform(self._low, self._high, (round(count), 2))

@@ -53,18 +53,22 @@ class Aim:
         return np.hypot(tracks["radius_m"][rows], room_m) + 1e-6
 
     def mark_late(self, tracks: np.ndarray, first_free_s: float) -> int:
-        """Flag newly confirmed targets that the boom has already passed, and count them."""
-        rows = np.flatnonzero(
-            (tracks["confirmed_s"] < np.inf) & ~tracks["judged"] & ~tracks["protected"]
-        )
+        """Flag targets that were confirmed behind the boom, until a turn brings them ahead again.
+
+        Returns how many new ones the swath has passed over.
+        """
+        fresh = (tracks["confirmed_s"] < np.inf) & ~tracks["judged"] & ~tracks["protected"]
+        rows = np.flatnonzero(fresh | tracks["late"])
         if not len(rows):
             return 0
-        swath = self._swath
+        swath, settings = self._swath, self._settings
         along_m, speed_m_s = swath.centres[:, 0].mean(), swath.velocities[:, 0].mean()
-        ahead_m = swath.from_world(tracks["point"][rows])[:, 0] - along_m - speed_m_s * first_free_s
-        late = ahead_m * np.sign(speed_m_s) < -self._settings.fan_length_m / 2
+        places = swath.from_world(tracks["point"][rows])
+        ahead_m = (places[:, 0] - along_m - speed_m_s * first_free_s) * np.sign(speed_m_s)
+        late = ahead_m < -settings.fan_length_m / 2
         tracks["judged"][rows], tracks["late"][rows] = True, late
-        return int(late.sum())
+        aside_m = np.abs(places[:, 1:] - swath.centres[:, 1]).min(1)
+        return int((late & fresh[rows] & (aside_m < settings.fan_width_m / 2)).sum())
 
     def wanted_rates(
         self, tracks: np.ndarray, rules: ClassRules, navigation: Navigation, coverage: Coverage

@@ -43,7 +43,7 @@ class ClassRules(NamedTuple):
 
 
 def severity_scales(points: np.ndarray, radii_m: np.ndarray, settings: Settings) -> np.ndarray:
-    """The share of its class's rate that each target gets, from how crowded its surroundings are."""
+    """The share of its class's rate that each target gets, from how crowded its patch is."""
     if settings.light_rate_scale == 1 or not len(points):
         return np.ones(len(points))
     cover = (radii_m / _SEVERITY_RADIUS_M) ** 2

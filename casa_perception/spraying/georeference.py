@@ -33,7 +33,8 @@ class Georeference:
         return np.column_stack(self._projection(*lon_lat.T.tolist()))
 
     def to_lon_lat(self, map_points: np.ndarray) -> np.ndarray:
-        return np.column_stack(self._projection(*map_points.T.tolist(), inverse=True))
+        east, north = map_points.T.tolist()
+        return np.column_stack(self._projection(east, north, inverse=True))
 
     def anchor(self, lon_lat: tuple[float, float], odometry_point: np.ndarray) -> np.ndarray:
         offset = np.subtract(self._projection(*lon_lat), odometry_point)

@@ -11,6 +11,7 @@ from casa_perception.spraying.hold import Hold, Reason
 from casa_perception.spraying.poses import (
     HISTORY_S,
     MAX_EXTRAPOLATION_S,
+    MAX_GAP_S,
     Pose,
     PoseHistory,
     jump_between,
@@ -73,7 +74,10 @@ class Navigation:
         if latest is not None and pose.time_s <= latest.time_s:
             return None
         moved = None if latest is None else jump_between(latest, pose)
-        if moved is not None:
+        if latest is not None and pose.time_s - latest.time_s > MAX_GAP_S:
+            moved = np.zeros(3)  # A gap may hide a reset, of a size that nobody knows.
+            self.poses.clear()
+        elif moved is not None:
             detail = f"the pose jumped by {math.hypot(*moved):.1f} m, or turned at once"
             self._note_fault(Reason.ODOMETRY_JUMP, detail, now_s)
             self.poses.clear()

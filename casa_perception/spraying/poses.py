@@ -12,7 +12,7 @@ from casa_perception.stamps import seconds
 
 HISTORY_S = 2.0
 MAX_EXTRAPOLATION_S = 0.1
-_MAX_GAP_S = 0.5
+MAX_GAP_S = 0.5
 _JUMP_M, _JUMP_RAD = 0.4, math.radians(8)
 _MAX_ACCELERATION_M_S2, _MAX_ANGULAR_ACCELERATION_RAD_S2 = 10.0, 10.0
 _MAX_COORDINATE = 1e8
@@ -55,8 +55,6 @@ def read_pose(odometry: Any) -> Pose:
 def jump_between(before: Pose, after: Pose) -> np.ndarray | None:
     """How far the estimate moved, if it moved or turned more than an aircraft can."""
     expected, gap_s = before.at(after.time_s), after.time_s - before.time_s
-    if gap_s > _MAX_GAP_S:
-        return None
     moved = after.position - expected.position
     turned_rad = np.linalg.norm(after.rotation - expected.rotation) / math.sqrt(2)
     possible = (
@@ -79,8 +77,6 @@ class PoseHistory:
 
     def add(self, pose: Pose) -> None:
         """`pose` must be newer than `latest`."""
-        if self._poses and pose.time_s - self._poses[-1].time_s > _MAX_GAP_S:
-            self.clear()
         self._poses.append(pose)
         while self._poses[0].time_s < pose.time_s - HISTORY_S:
             del self._poses[0]

@@ -44,7 +44,7 @@ def predict_swath(pose: Pose, crop_z_m: float, wind: np.ndarray, settings: Setti
     heights_m = pose.position[2] + nozzles @ pose.rotation[2] - crop_z_m
     # The downwash blows along the aircraft's own axis, so tilt aims the spray.
     nozzles[:, 2] -= settings.tilt_share * heights_m / pose.rotation[2, 2]
-    # Droplets swap the aircraft's speed for the wind's in `carry_s`, and drift for the rest of the fall.
+    # Droplets swap the aircraft's speed for the wind's in `carry_s`, and then drift.
     drift_s = np.maximum(settings.fall_s_per_m * heights_m - settings.carry_s, 0)
     centres = (
         nozzles @ pose.rotation[:2].T

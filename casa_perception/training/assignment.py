@@ -22,7 +22,7 @@ class Matches(NamedTuple):
 
 
 def candidate_cells(boxes: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
-    """Object and cell indices of each cell that lies in an object on a level that suits its size."""
+    """Object and cell indices of the cells in each object, on the levels that suit its size."""
     centres, halves = (boxes[:, :2] + boxes[:, 2:]) / 2, (boxes[:, 2:] - boxes[:, :2]) / 2
     claims = halves.clamp(min=_MIN_CLAIM_PX / 2)
     inside = [
@@ -48,7 +48,7 @@ def _rank_in_group(groups: Tensor, merit: Tensor) -> Tensor:
 def assign(
     batch: Batch, objects: Tensor, cells: Tensor, boxes: Tensor, scores: Tensor, one_to_one: bool
 ) -> Matches:
-    """Keep each object's best candidate, or its best ten, given the box and score that each one predicts."""
+    """Keep each object's best candidate, or its best ten, by their boxes and scores."""
     overlap = iou(boxes, batch.boxes[objects])
     top = 1 if one_to_one else 10
     alignment = scores.sqrt() * overlap.clamp(min=1e-3).pow(6)

@@ -57,7 +57,7 @@ class Batches(Dataset[Batch]):
         recipe = self._recipe
         rng = np.random.default_rng([recipe.seed, step])
         height = width = recipe.crop_px
-        # Crops hold more objects per pixel, but the gates pool over the frame and must see whole ones.
+        # Crops hold more objects, but the gates pool over the frame and must see whole ones too.
         whole = step % (3 if step >= FINISHING_FROM * len(self) else 12) == 2
         if whole:
             height, width = recipe.input_height_px, recipe.input_width_px

@@ -44,7 +44,7 @@ def _canvases(photos: Sequence[LabelledPhoto], shape: tuple[int, int, int]) -> I
 
 
 def _reference(graph: bytes, shape: tuple[int, int, int]) -> Reference:
-    """From a rendered frame, so that no user's photo travels in a model, run by neither back end."""
+    """Run by neither back end, on a rendered frame, so that no photo travels in a model."""
     rendered = cv2.resize(render_photo(np.random.default_rng(2))[0], shape[1::-1])
     jpeg = cv2.imencode(".jpg", rendered[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 70))[1]
     frame_only = Reference(

@@ -32,8 +32,8 @@ def _cross_entropy(logits: Tensor, quality: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits, quality, reduction="sum")
 
 
-ClassLoss = BoxLoss = Callable[[Tensor, Tensor], Tensor]
-_FAMILIES: dict[str, tuple[ClassLoss, BoxLoss]] = {
+_Loss = Callable[[Tensor, Tensor], Tensor]
+_FAMILIES: dict[str, tuple[_Loss, _Loss]] = {
     "casa": (varifocal_loss, siou_loss),
     "pod": (_focal_loss, complete_box_iou_loss),
 }
@@ -65,7 +65,7 @@ def _matches(
     return assign(batch, objects, cells, _boxes(rows[:, :split], grid[cells]), scores, one_to_one)
 
 
-def _class_loss(logits: Tensor, batch: Batch, matches: Matches, loss: ClassLoss) -> Tensor:
+def _class_loss(logits: Tensor, batch: Batch, matches: Matches, loss: _Loss) -> Tensor:
     objects, cells, quality = matches
     places = batch.frame_ids[objects], cells, batch.class_ids[objects]
     wanted = torch.zeros_like(logits).index_put(places, quality)
@@ -73,7 +73,7 @@ def _class_loss(logits: Tensor, batch: Batch, matches: Matches, loss: ClassLoss)
 
 
 def _box_loss(
-    channels: Tensor, batch: Batch, grid: Tensor, matches: Matches, loss: BoxLoss
+    channels: Tensor, batch: Batch, grid: Tensor, matches: Matches, loss: _Loss
 ) -> Tensor:
     objects, cells, quality = matches
     predicted, wanted, matched = (

@@ -89,7 +89,7 @@ class Trainer:
         for group in self._optimiser.param_groups:
             group["lr"] = recipe.learning_rate * share
         batch = Batch(*(part.to(self._device) for part in batch))
-        # The run ends on fixed batch-norm statistics, as in flight: a few whole frames give poor ones.
+        # The run ends on fixed batch-norm statistics, since a few whole frames give poor ones.
         self._network.train(progress < FINISHING_FROM)
         predictions = self._network(batch.frames)
         loss = total_loss(predictions, batch, progress, recipe.losses)
@@ -123,7 +123,7 @@ class Trainer:
         return map50
 
     def run(self, on_step: Callable[[int, float, float | None], None]) -> None:
-        """`on_step` gets the steps done, the loss, and the validation mAP50 when there is a new one."""
+        """`on_step` gets the steps done, the loss, and any new validation mAP50."""
         steps = range(self.info.epochs_done * self.batches.steps_per_epoch, len(self.batches))
         # On a CPU the network needs every core itself.
         workers = min(12, (os.cpu_count() or 1) - 1) if self._device.type == "cuda" else 0
