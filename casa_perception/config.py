@@ -1,7 +1,7 @@
 """Settings from files and ROS parameters, checked with errors that name the cause."""
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -32,6 +32,12 @@ def validated(kind: type[_Model], values: dict[str, Any]) -> _Model:
         nested[group] = (
             (earlier if isinstance(earlier, dict) else {}) | {member: value} if dotted else value
         )
+    for name, field in kind.model_fields.items():
+        value = nested.get(name)
+        if isinstance(value, bool) and field.annotation is not bool:
+            raise CasaError(f"Setting '{name}' is {value}, but is not a switch.")
+        if isinstance(value, str) and get_origin(field.annotation) is Literal:
+            nested[name] = value.lower()
     try:
         return kind.model_validate(nested)
     except ValidationError as error:

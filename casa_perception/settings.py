@@ -26,7 +26,7 @@ def _each(
 
 
 def number(default: Any, low: float, high: float, text: str, live: bool = False) -> Any:
-    return _each(default, low, high, text, live, ge=low, le=high, strict=True)
+    return _each(default, low, high, text, live, ge=low, le=high)
 
 
 Numbers = Annotated[tuple[float, ...], BeforeValidator(listed)]

@@ -39,9 +39,10 @@ def test_values_are_taken_as_people_write_them(tmp_path):
     text = (
         "/**:\r\n  ros__parameters:\r\n    rate_l_ha: 50\r\n    camera_tilt_deg: 20\r\n"
         "    nozzle_left_m: [1, 0.5]\r\n    command_delay_s: 1e-2\r\n"
-        "    no_spray_zones: z.geojson\r\n"
+        "    no_spray_zones: z.geojson\r\n    backend: OpenVINO\r\n    min_duty: '0.5'\r\n"
     )
     settings = load_settings(config(tmp_path, text))
+    assert (settings.backend, settings.min_duty) == ("openvino", 0.5)
     assert (settings.rate_l_ha, settings.camera_tilt_deg, settings.nozzle_left_m) == (
         50,
         (20,),

@@ -17,6 +17,7 @@ _USEFUL_SHARE_OF_TAPER = 0.3
 _DOSED_SHARE = 0.5
 # The share of its rate that a target still gets, by how many of three points across it are dosed.
 _TOP_UP_SHARES = np.array([1, 0.8, 0.67, 0])
+_SIDES = np.array([-1, 0, 1])[:, None, None]
 
 
 class Aim:
@@ -101,8 +102,8 @@ class Aim:
         within = ((gaps_m / margins_m[:, None, None]) ** 2).sum(0) <= 1
         # At the seam between two passes, gusts decide what the first one gave.
         aside = self._swath.axes[1] * self._swath.errors_m[1]
-        earlier = [coverage.rates_l_ha(tracks["point"][rows] + side * aside) for side in (-1, 0, 1)]
-        sides_dosed = (np.array(earlier) > _DOSED_SHARE * rates).sum(0)
+        earlier = coverage.rates_l_ha(tracks["point"][rows] + _SIDES * aside)
+        sides_dosed = (earlier > _DOSED_SHARE * rates).sum(0)
         dosed = sides_dosed == 3
         wanted = np.where(within, rates * _TOP_UP_SHARES[sides_dosed], 0).max(2)
         # A period that is only a margin for one target must not dose another a second time.

@@ -70,8 +70,12 @@ class Coverage:
             )
 
     def rates_l_ha(self, points: np.ndarray) -> np.ndarray:
-        rates = []
-        for x, y in ((points - self._origin) // _CELL_M).astype(int).tolist():
-            tile = self._tiles.get((x // _TILE_CELLS, y // _TILE_CELLS))
-            rates.append(0 if tile is None else tile.item(y % _TILE_CELLS, x % _TILE_CELLS))
-        return np.array(rates, float)
+        """What each point, of an array of any shape, has had."""
+        tiles, cells = np.divmod(
+            np.floor((points - self._origin) / _CELL_M).astype(int), _TILE_CELLS
+        )
+        rates = np.zeros(points.shape[:-1])
+        for key in self._tiles.keys() & map(tuple, tiles.reshape(-1, 2).tolist()):
+            inside = (tiles[..., 0] == key[0]) & (tiles[..., 1] == key[1])
+            rates[inside] = self._tiles[key][cells[inside, 1], cells[inside, 0]]
+        return rates

@@ -7,6 +7,7 @@ command until its valve has to switch, and from then on only a veto ends it.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -80,10 +81,12 @@ class Planner:
         now_s: float,
     ) -> list[Pulse]:
         period_s, until_s = 1 / settings.valve_frequency_hz, now_s + settings.horizon_s
-        open_lags_s = np.broadcast_to(settings.valve_open_lag_s, len(self._phases_s))
+        open_lags_s = np.full(len(self._phases_s), settings.valve_open_lag_s)
         arrival_s = now_s + settings.command_delay_s
         self._begin_due(arrival_s)
         self.coverage.settle(now_s)
+        if not (self._begun or len(tracks)):
+            return []
         first = math.floor(now_s / period_s) - 1
         periods = np.arange(first, math.ceil((until_s + open_lags_s.max()) / period_s))[:, None]
         for may_restart in (True, False):
@@ -133,18 +136,26 @@ class Planner:
     def _pulses(self, settings: Settings, now_s: float, until_s: float) -> list[Pulse]:
         """Neighbouring periods of one duty make one pulse."""
         period_s, close_lags_s = 1 / settings.valve_frequency_hz, settings.valve_close_lag_s
-        pulses: list[Pulse] = []
+        runs: list[list[_Firing]] = []
         before = None
         for (nozzle, period), firing in sorted((self._planned | self._begun).items()):
-            close_lag_s = close_lags_s[nozzle % len(close_lags_s)]
-            end_s = min(firing.dose.time_s + period_s - close_lag_s, until_s)
-            pulse = Pulse(nozzle, firing.switch_on_s, end_s, firing.duty, firing.dose.rate_l_ha)
-            if before == (nozzle, period - 1) and abs(pulses[-1].duty - pulse.duty) < _SAME_DUTY:
-                pulse = pulses.pop()._replace(end_s=end_s)
-            elif before == (nozzle, period - 1):
-                pulses[-1] = pulses[-1]._replace(end_s=pulse.start_s)
-            elif before is not None and before[0] == nozzle:
-                pulses[-1] = pulses[-1]._replace(end_s=min(pulses[-1].end_s, pulse.start_s))
-            pulses.append(pulse)
+            if before == (nozzle, period - 1) and abs(runs[-1][0].duty - firing.duty) < _SAME_DUTY:
+                runs[-1].append(firing)
+            else:
+                runs.append([firing])
             before = nozzle, period
-        return [pulse for pulse in pulses if pulse.end_s > max(now_s, pulse.start_s)]
+        pulses = []
+        for run, following in zip_longest(runs, runs[1:]):
+            first, nozzle = run[0], run[0].dose.nozzle
+            end_s = run[-1].dose.time_s + period_s - close_lags_s[nozzle % len(close_lags_s)]
+            if following and following[0].dose.nozzle == nozzle:
+                touching = following[0].dose.time_s - run[-1].dose.time_s < 1.5 * period_s
+                end_s = (
+                    following[0].switch_on_s if touching else min(end_s, following[0].switch_on_s)
+                )
+            end_s = min(end_s, until_s)
+            if end_s > max(now_s, first.switch_on_s):
+                pulses.append(
+                    Pulse(nozzle, first.switch_on_s, end_s, first.duty, first.dose.rate_l_ha)
+                )
+        return pulses
