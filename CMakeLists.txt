@@ -25,5 +25,17 @@ foreach(node perception_node mavlink_sprayer example_sprayer simulator_node)
   install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/nodes/${node} DESTINATION lib/${PROJECT_NAME})
 endforeach()
 
+if(BUILD_TESTING)
+  find_package(ament_cmake_pytest REQUIRED)
+  # What an aircraft runs. scripts/test has the rest.
+  foreach(part detector frames gate planner faults mavlink)
+    ament_add_pytest_test(${part} test/test_${part}.py
+      TIMEOUT 600
+      ENV ROS_DOMAIN_ID=29 ROS_LOCALHOST_ONLY=1 ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST
+      APPEND_ENV PATH=${CMAKE_INSTALL_PREFIX}/lib/${PROJECT_NAME}
+    )
+  endforeach()
+endif()
+
 ament_export_dependencies(rosidl_default_runtime)
 ament_package()

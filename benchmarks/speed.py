@@ -41,7 +41,16 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
     commands = {
-        "ours": ["perception_node", "--ros-args", "-p", "armed:=true", "-p", "backend:=openvino"]
+        "ours": [
+            "perception_node",
+            "--ros-args",
+            "-p",
+            "armed:=true",
+            "-p",
+            "job:=none",
+            "-p",
+            "backend:=openvino",
+        ]
     }
     commands |= {name: [*_PEER, "node", str(_peer_model(name))] for name in _PEER_MODELS}
     prepare_for_large_frames()

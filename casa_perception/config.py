@@ -1,5 +1,6 @@
 """Settings from files and ROS parameters, checked with errors that name the cause."""
 
+from datetime import date
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_origin
 
@@ -36,6 +37,8 @@ def validated(kind: type[_Model], values: dict[str, Any]) -> _Model:
         value = nested.get(name)
         if isinstance(value, bool) and field.annotation is not bool:
             raise CasaError(f"Setting '{name}' is {value}, but is not a switch.")
+        if field.annotation is str and isinstance(value, int | float | date):
+            nested[name] = str(value)  # YAML reads a job called 2027-01-02 as a date.
         if isinstance(value, str) and get_origin(field.annotation) is Literal:
             nested[name] = value.lower()
     try:

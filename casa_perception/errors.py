@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+NEEDS_OPERATOR = 2
+"""A node's exit status after a CasaError: starting it again would not help."""
+
 
 class CasaError(Exception):
     """A bad frame, file or setting. The message names the cause and is shown as it is."""

@@ -20,6 +20,7 @@ from casa_perception.spraying.coverage import Coverage, Dose
 from casa_perception.spraying.gate import flight_hold, input_hold
 from casa_perception.spraying.geometry import Mount
 from casa_perception.spraying.hold import Hold, Reason
+from casa_perception.spraying.job import Job
 from casa_perception.spraying.navigation import Navigation
 from casa_perception.spraying.planner import Planner
 from casa_perception.spraying.schedule import Command
@@ -27,6 +28,7 @@ from casa_perception.spraying.swath import predict_swath
 from casa_perception.spraying.tracks import MAX_TRACKS, Tracker
 
 COMMAND_PERIOD_S = 0.02
+SMALL_INPUTS = ("odometry", "wind", "range", "fix", "camera_info")
 _CLOCK_JITTER_S = 0.02
 # A clock that is being corrected steps back less than this, and a looping bag more.
 _NEW_FLIGHT_STEP_S = 1.0
@@ -51,6 +53,8 @@ class Pipeline:
         self._model = model
         self.retune(settings)
         self.armed = settings.armed
+        self.log_failure = ""
+        """Why the spray log cannot be written. Nothing is sprayed that cannot be recorded."""
         maps = None
         if settings.no_spray_zones or settings.field_boundary or settings.prescription:
             from casa_perception.spraying.field_maps import FieldMaps
@@ -71,6 +75,11 @@ class Pipeline:
         self.rules = ClassRules.of(settings, self._model)
         self.settings = settings
 
+    def take_job(self, job: Job | None) -> None:
+        """Start from the ground that a job has dosed, or from none."""
+        self.navigation.job = job
+        self.planner.coverage = Coverage() if job is None else job.coverage
+
     def _advance(self, now_s: float) -> None:
         step_back_s = self._now_s - now_s
         if step_back_s > _CLOCK_JITTER_S:
@@ -81,14 +90,23 @@ class Pipeline:
             self.navigation.forget_time()
             for camera in self.cameras:
                 camera.exposed_s = -math.inf
-            if step_back_s > _NEW_FLIGHT_STEP_S:
+            if step_back_s > _NEW_FLIGHT_STEP_S and self.navigation.job is None:
                 self.planner.coverage = Coverage()
         elif step_back_s > 0:
             return
         self._now_s = now_s
 
-    def add_odometry(self, odometry: Any, now_s: float) -> None:
+    def add(self, role: str, camera: int, message: Any, now_s: float) -> None:
+        """A message of `odometry`, `wind`, `range`, `fix`, or a camera's `camera_info`."""
         self._advance(now_s)
+        if role == "odometry":
+            self._add_odometry(message, now_s)
+        elif role == "camera_info":
+            self.cameras[camera].calibrate(message)
+        else:
+            getattr(self.navigation, f"add_{role}")(message, now_s)
+
+    def _add_odometry(self, odometry: Any, now_s: float) -> None:
         moved = self.navigation.add_odometry(odometry, now_s)
         if moved is not None:
             # Targets could be sprayed in the wrong place. Vetoes and doses move with the frame.
@@ -96,11 +114,8 @@ class Pipeline:
             self.tracker.retire(~self.tracker.tracks["protected"])
             self.tracker.tracks["point"] += moved[:2]
             self.planner.coverage.shift(moved[:2])
-
-    def add_reading(self, topic: str, message: Any, now_s: float) -> None:
-        """A message of `wind`, `range` or `fix`."""
-        self._advance(now_s)
-        getattr(self.navigation, f"add_{topic}")(message, now_s)
+            if self.navigation.job is not None:
+                self.navigation.job.shift(moved[:2])
 
     def add_detections(
         self, camera: int, stamp_s: float, size_px: tuple[int, int], found: Detections, now_s: float
@@ -132,6 +147,8 @@ class Pipeline:
         self._advance(now_s)
         if not self.armed:
             return Hold(Reason.DISARMED, "call the arm service")
+        if self.log_failure:
+            return Hold(Reason.LOG_UNWRITABLE, self.log_failure)
         navigation = self.navigation
         if hold := input_hold(navigation, self.cameras, self.settings, now_s):
             return hold

@@ -41,6 +41,12 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         "auto", description="`auto` is TensorRT where there is an NVIDIA GPU, else OpenVINO."
     )
     armed: bool = Field(False, description="Start armed. Otherwise call the `arm` service.")
+    job: str = Field(
+        "today",
+        pattern=r"^\w[\w .-]{0,80}$",
+        description="No ground is dosed twice in one job. `today` is the date; `none` keeps nothing.",
+    )
+    product: str = Field("", max_length=200, description="What is in the tank, for the spray log.")
     min_score: float = number(0.05, 0.001, 0.9, "The lowest score published on `detections`.")
 
     cameras: Names = Field(

@@ -37,7 +37,9 @@
     carry_s: 0.06                     # Metres forward per m/s of speed.
     fall_s_per_m: 0.094               # Seconds of fall per metre of height.
 
-    # The dose.
+    # The dose. Ground that a job has dosed is not dosed again, even after a restart.
+    job: today                        # Or a name. The spray log is kept under it.
+    product: ""                       # What is in the tank, for that log.
     rate_l_ha: 80.0
     # class_rate_l_ha: {leaf_spot: 60.0}
 

@@ -4,15 +4,18 @@ from pathlib import Path
 
 from ament_index_python.packages import get_package_share_directory
 from launch.actions import DeclareLaunchArgument, ExecuteProcess, OpaqueFunction, Shutdown
+from launch.events.process import ProcessExited
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
+from casa_perception.errors import NEEDS_OPERATOR
 from casa_perception.ros.launch_plan import INPUTS, plan_launch
 from launch import Action, LaunchContext, LaunchDescription
 
 _CONFIG = Path(get_package_share_directory("casa_perception"), "config", "drone.yaml")
 _ARGUMENTS = {
     "config": (str(_CONFIG), "The settings file."),
+    "job": ("", "No ground is dosed twice in one job. Default: as in the config, or the date."),
     "model": ("", "A shipped model's name or an exported file, instead of the config's."),
     "namespace": ("", "The namespace of every node and topic."),
     "armed": ("", "true starts armed. Default: as in the config, or true in a simulation."),
@@ -22,6 +25,12 @@ _ARGUMENTS = {
     "use_sim_time": ("false", "true follows /clock, as under `ros2 bag play --clock`."),
     **{name: (name, f"The topic to take {name} from.") for name in INPUTS},
 }
+
+
+def _stop_unless_crashed(event: ProcessExited, context: LaunchContext) -> Action | None:
+    """A node that crashed starts again. One that finished or needs the operator ends the launch."""
+    ended = event.returncode in (0, NEEDS_OPERATOR) and not context.is_shutdown
+    return Shutdown(reason=f"{event.process_name} ended") if ended else None
 
 
 def _start(context: LaunchContext) -> list[Action]:
@@ -41,8 +50,9 @@ def _start(context: LaunchContext) -> list[Action]:
             ],
             remappings=[(name, arguments[name]) for name in INPUTS],
             output="screen",
-            # Half a sprayer is no use, and the rest close their valves on the way out.
-            on_exit=Shutdown(reason=f"{executable} ended"),
+            respawn=True,
+            respawn_delay=1.0,
+            on_exit=_stop_unless_crashed,
         )
         for executable, values in plan.nodes.items()
     ]

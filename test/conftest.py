@@ -17,6 +17,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--soak-minutes", type=int, default=0, help="Fly this long, with a fault a minute."
+    )
+
+
 @pytest.fixture(scope="session")
 def detector():
     return Detector("leaf-spot", "openvino")
@@ -39,7 +45,8 @@ def bag(tmp_path_factory):
 
 
 @pytest.fixture
-def ros():
+def ros(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     pytest.importorskip("casa_perception.msg", reason="ROS is not set up: run scripts/test")
     from ros_support import Ros
 

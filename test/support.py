@@ -101,6 +101,7 @@ class Aircraft:
         self.now_s, self.position = START_S, np.array([0.0, 0.0, 3.0])
         self.wind, self.radius_m, self.stamp_error_s = (0.0, 0.0), 0.05, 0.0
         self.silent = {"range"}
+        self.origin = np.zeros(2)  # Of the odometry, on the Earth.
 
     def _heading(self):
         return np.array([math.cos(self.yaw_rad), math.sin(self.yaw_rad), 0])
@@ -135,16 +136,19 @@ class Aircraft:
             self.position = self.position + self._heading() * self.speed_m_s * 0.02
             turn = (0, 0, math.sin(self.yaw_rad / 2), math.cos(self.yaw_rad / 2))
             if "odometry" not in self.silent:
-                pipeline.add_odometry(
-                    odometry(self.now_s, self.position, self.speed_m_s, turn), self.now_s
+                pipeline.add(
+                    "odometry",
+                    0,
+                    odometry(self.now_s, self.position, self.speed_m_s, turn),
+                    self.now_s,
                 )
             readings = {
                 "wind": lambda: wind(self.now_s, *self.wind),
                 "range": lambda: rangefinder(self.now_s, 2.5),
-                "fix": lambda: fix(self.now_s, self.position[:2]),
+                "fix": lambda: fix(self.now_s, self.position[:2] + self.origin),
             }
             for topic in readings.keys() - self.silent:
-                pipeline.add_reading(topic, readings[topic](), self.now_s)
+                pipeline.add(topic, 0, readings[topic](), self.now_s)
             if "camera" not in self.silent and len(self.commands) % 2:
                 self.see()
             self.commands.append(pipeline.command(self.now_s))

@@ -64,7 +64,7 @@ def test_height_comes_from_range_or_must_be_given():
 @pytest.mark.parametrize("range_m", [math.nan, math.inf, 0.0, 99.0])
 def test_a_rangefinder_with_no_valid_reading_holds(range_m):
     aircraft = spraying()
-    aircraft.pipeline.add_reading("range", rangefinder(aircraft.now_s, range_m), aircraft.now_s)
+    aircraft.pipeline.add("range", 0, rangefinder(aircraft.now_s, range_m), aircraft.now_s)
     assert held(aircraft.fly(0.02)).startswith("stale_range")
 
 
@@ -92,8 +92,11 @@ def test_tilt_holds():
     for step in range(1, 16):
         aircraft.now_s += 0.01
         turn = (math.sin(step * 0.017), 0, 0, math.cos(step * 0.017))
-        aircraft.pipeline.add_odometry(
-            odometry(aircraft.now_s, (4 + step * 0.05, 0, 3), quaternion=turn), aircraft.now_s
+        aircraft.pipeline.add(
+            "odometry",
+            0,
+            odometry(aircraft.now_s, (4 + step * 0.05, 0, 3), quaternion=turn),
+            aircraft.now_s,
         )
     assert held(aircraft.pipeline.command(aircraft.now_s)).startswith("tilt_out_of_range: 29.2")
 
@@ -124,8 +127,11 @@ def test_a_bad_calibration_holds(info, cause):
 )
 def test_a_broken_pose_holds_and_drops_the_targets(position, quaternion, reason):
     aircraft = spraying()
-    aircraft.pipeline.add_odometry(
-        odometry(aircraft.now_s + 0.001, position, quaternion=quaternion), aircraft.now_s
+    aircraft.pipeline.add(
+        "odometry",
+        0,
+        odometry(aircraft.now_s + 0.001, position, quaternion=quaternion),
+        aircraft.now_s,
     )
     assert aircraft.pipeline.has_news(aircraft.now_s)
     assert held(aircraft.pipeline.command(aircraft.now_s)).startswith(reason)

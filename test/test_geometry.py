@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
-from support import SIZE_PX, camera_info, odometry, pixel_of
+from support import MODEL, SIZE_PX, camera_info, odometry, pixel_of
 
 from casa_perception.settings import Settings
 from casa_perception.spraying.geometry import Mount, locate
 from casa_perception.spraying.lens import Lens
 from casa_perception.spraying.poses import PoseHistory, read_pose
+from casa_perception.spraying.reach import reach
 
 LEVEL = read_pose(odometry(1, (0, 0, 3)))
 MOUNT = Mount.of_camera(Settings(), 0)
@@ -80,3 +81,9 @@ def test_the_pose_is_that_of_the_stamp():
     assert history.at(5.05).position[0] == pytest.approx(0.25)
     assert history.at(5.2).position[0] == pytest.approx(1.0)
     assert history.at(6) is history.at(4) is None
+
+
+def test_the_reference_rigs_reach_at_two_metres():
+    """It sees 1.48 m ahead, so 1.655 m before the fan, and needs 207 ms of that."""
+    can = reach(Settings(), MODEL, Lens(camera_info()), MOUNT, SIZE_PX, 2.0, 0.055, 1 / 30)
+    assert can == pytest.approx((8.0, 8.33, 0.038), rel=0.02)

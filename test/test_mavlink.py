@@ -120,7 +120,7 @@ def test_a_silent_autopilot_gets_only_closes_and_a_stopped_watchdog(ros, autopil
 def test_unsupported_is_an_error_that_names_the_command(ros, autopilot):
     autopilot.result = 3
     process = bridge(ros, autopilot)
-    assert process.wait(60) == 1
+    assert process.wait(60) == 2
     assert "'unsupported' to MAV_CMD_DO_SET_SERVO (183)" in ros.log(process)
 
 
@@ -133,7 +133,7 @@ def test_a_command_that_it_must_not_follow_closes_the_valves_and_ends_it(
 ):
     process, commands = open_valve(ros, autopilot)
     ros.wait(lambda: process.poll() is not None, lambda: commands.publish(opening(**fault)))
-    assert process.returncode == 1 and cause in ros.log(process)
+    assert process.returncode == 2 and cause in ros.log(process)
     assert autopilot.outputs == CLOSED
 
 

@@ -204,7 +204,7 @@ def test_the_shipped_file_applies_in_a_namespace_and_rates_change_live(ros, tmp_
 )
 def test_a_bad_setting_stops_the_start_with_its_cause(ros, setting, cause):
     node = ros.start("perception_node", **setting)
-    assert node.wait(60) == 1
+    assert node.wait(60) == 2
     assert cause in ros.log(node) and "Traceback" not in ros.log(node)
 
 
@@ -250,7 +250,8 @@ def test_the_live_node_and_replay_give_the_same_pulses(ros, bag, detector):
             self.append(command)
 
     replayed = Commands()
-    with open_bag(bag, ["camera"]) as opened:
+    with open_bag(bag) as opened:
+        opened.choose_topics(["camera"])
         Replay(Settings(armed=True), detector.info, seeing_with(detector), [replayed], 0.0).run(
             opened.events()
         )

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 from rosbags.highlevel import AnyReader
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
-from support import casa
+from support import ROOT, casa
 
 from casa_perception.errors import CasaError
 from casa_perception.evaluation.bag_topics import assign_roles
 from casa_perception.inference.frames import decode_frame
+from casa_perception.settings import Settings
 from casa_perception.simulation.messages import TYPES, build, serialise
 from casa_perception.simulation.simulator import BAG_START_S, ORIGIN_LON_LAT
 from casa_perception.simulation.truth import FieldTruth, FrameTruth
@@ -222,3 +223,23 @@ def test_what_is_no_bag_is_refused_and_a_bag_is_never_written_over(bag, tmp_path
             casa("replay", path)
     with pytest.raises(CasaError, match="exists already"):
         casa("simulate", bag, "--seconds", 1)
+
+
+def test_a_recorded_flight_is_repeated_with_its_own_settings_and_arming(opening, tmp_path):
+    def announced(time_s, **values):
+        data = serialise(build("std_msgs/msg/String", data=Settings(**values).model_dump_json()))
+        return (
+            "/uav/perception_node/settings",
+            "std_msgs/msg/String",
+            int((BAG_START_S + time_s) * 1e9),
+            data,
+        )
+
+    changes = [announced(0, max_speed_m_s=2), announced(0.6, max_speed_m_s=2, armed=True)]
+    bag = write(tmp_path / "bag", sorted(changes + opening, key=lambda row: row[2]))
+    held_s = replay(bag, tmp_path)["held_s"]
+    assert held_s == {
+        "disarmed": pytest.approx(0.6, abs=0.03),
+        "speed_out_of_range": pytest.approx(0.4, abs=0.05),
+    }
+    assert "disarmed" not in replay(bag, tmp_path, "--config", ROOT / "config/drone.yaml")["held_s"]

@@ -13,7 +13,7 @@ from casa_perception.spraying.geojson import read_areas
 
 SHIPPED = ROOT / "config" / "drone.yaml"
 ARGUMENTS = {
-    **dict.fromkeys(("model", "namespace", "armed", "mavlink"), ""),
+    **dict.fromkeys(("job", "model", "namespace", "armed", "mavlink"), ""),
     **dict.fromkeys(("record", "simulate", "use_sim_time"), "false"),
     **{name: name for name in ("odometry", "wind", "range", "fix")},
     "config": str(SHIPPED),

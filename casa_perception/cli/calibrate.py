@@ -7,14 +7,16 @@ def calibrate(
     bag: Bag, config: Config = None, model: ModelOverride = None, topic: Topics = None
 ) -> None:
     """Estimate each camera's time offset and mount angles, and print the settings."""
-    from casa_perception.config import load_settings
     from casa_perception.evaluation.bag import open_bag
     from casa_perception.evaluation.calibration import Calibrator
+    from casa_perception.evaluation.recorded_settings import settings_for
     from casa_perception.evaluation.replay import Replay, seeing_with
     from casa_perception.inference.detector import Detector
 
-    settings, calibrator = load_settings(config, model=model, armed=False), Calibrator()
-    with open_bag(bag, settings.cameras, topic or ()) as opened:
+    calibrator = Calibrator()
+    with open_bag(bag) as opened:
+        settings = settings_for(opened, config, model)[0].model_copy(update={"armed": False})
+        opened.choose_topics(settings.cameras, topic or ())
         detector = Detector(settings.model, settings.backend, settings.min_score)
         Replay(settings, detector.info, seeing_with(detector), [calibrator]).run(opened.events())
     results = [calibrator.calibrate(camera) for camera in range(len(settings.cameras))]

@@ -9,6 +9,7 @@ from casa_perception.allocator import reuse_large_buffers
 from casa_perception.cli.benchmark import benchmark
 from casa_perception.cli.build_engine import build_engine
 from casa_perception.cli.calibrate import calibrate
+from casa_perception.cli.check import check
 from casa_perception.cli.detect import detect
 from casa_perception.cli.evaluate import evaluate
 from casa_perception.cli.export import export
@@ -26,7 +27,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for verb in (detect, train, export, evaluate, simulate, replay, calibrate, benchmark, build_engine):
+for verb in (
+    detect,
+    train,
+    export,
+    evaluate,
+    simulate,
+    replay,
+    calibrate,
+    check,
+    benchmark,
+    build_engine,
+):
     app.command()(verb)
 
 

@@ -14,7 +14,8 @@ Backend = Annotated[
     typer.Option(help="auto is TensorRT where there is an NVIDIA GPU."),
 ]
 Config = Annotated[
-    Path | None, typer.Option(help="The node's settings file. Default: the reference rig.")
+    Path | None,
+    typer.Option(help="The node's settings file. Default: a bag's own, else the reference rig."),
 ]
 JsonFile = Annotated[Path | None, typer.Option("--json", help="Write the result to this file.")]
 Bag = Annotated[Path, typer.Argument(help="A ROS 2 bag's folder, or one .mcap or .db3 file.")]

@@ -37,14 +37,12 @@ def replay(
         typer.Option(min=0, max=1, help="Fail below this hit rate, or on a protected hit."),
     ] = None,
 ) -> None:
-    """Run a bag through the node's pipeline, armed, and score the flight."""
-    from casa_perception.config import load_settings
+    """Run a bag through the node's pipeline, and score the flight."""
     from casa_perception.evaluation import map_export
     from casa_perception.evaluation.bag_replay import replay_bag
     from casa_perception.evaluation.report import summary_text
 
-    settings = load_settings(config, model=model, armed=True)
-    result = replay_bag(bag, settings, topic or (), latency, truth, labels, video)
+    result = replay_bag(bag, config, model, topic or (), latency, truth, labels, video)
     summary, log = result.summary, result.log
     print(summary_text(summary))
     if json_file:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import apsw
 from rosbags.interfaces import Connection
@@ -17,7 +18,7 @@ from rosbags.typesys.store import Typestore
 
 from casa_perception.errors import CasaError
 from casa_perception.evaluation import cut_bags
-from casa_perception.evaluation.bag_topics import assign_roles
+from casa_perception.evaluation.bag_topics import SETTINGS_TOPIC, assign_roles
 from casa_perception.evaluation.events import Event
 
 _DAMAGE = (ReaderError, apsw.Error, struct.error)
@@ -35,24 +36,28 @@ def _types(connection: Connection) -> Typestore:
 class Bag:
     """Topics that play no part are never parsed, so no foreign type can make a bag unreadable."""
 
-    def __init__(
-        self,
-        readers: Sequence[Reader],
-        cameras: Sequence[str],
-        chosen: Sequence[str],
-        was_cut: bool,
-    ) -> None:
+    def __init__(self, readers: Sequence[Reader], was_cut: bool) -> None:
         self._readers = readers
-        connections = [connection for reader in readers for connection in reader.connections]
-        self.roles = assign_roles({c.topic: c.msgtype for c in connections}, cameras, chosen)
+        self._connections = [connection for reader in readers for connection in reader.connections]
         self.was_cut = was_cut
         self.unreadable_messages = 0
-        self._types = {c.topic: _types(c) for c in connections if c.topic in self.roles}
         self.seconds = (
             max(r.end_time for r in readers) - min(r.start_time for r in readers)
         ) * 1e-9
-        frames = sum(c.msgcount for c in connections if self.roles.get(c.topic) == ("image", 0))
+
+    def choose_topics(self, cameras: Sequence[str], chosen: Sequence[str] = ()) -> None:
+        """Call it before `events`."""
+        self._roles = assign_roles({c.topic: c.msgtype for c in self._connections}, cameras, chosen)
+        frames = sum(
+            c.msgcount for c in self._connections if self._roles.get(c.topic) == ("image", 0)
+        )
         self.frame_rate_hz = frames / max(self.seconds, 1e-3)
+
+    def first_settings(self) -> Any | None:
+        """The first message in which the flight's own node gave its settings, if that was recorded."""
+        for connection, _, data in self._messages(lambda c: c.topic.endswith(SETTINGS_TOPIC)):
+            return _types(connection).deserialize_cdr(data, connection.msgtype)
+        return None
 
     def _messages(self, wanted: Callable[[Connection], bool]) -> Iterator[_Message]:
         def read(reader: Reader) -> Iterator[_Message]:
@@ -78,18 +83,18 @@ class Bag:
 
     def events(self) -> Iterator[Event]:
         for connection, time_ns, data in self._messages(
-            lambda connection: connection.topic in self.roles
+            lambda connection: connection.topic in self._roles
         ):
             try:
-                message = self._types[connection.topic].deserialize_cdr(data, connection.msgtype)
+                message = _types(connection).deserialize_cdr(data, connection.msgtype)
             except (SerdeError, AssertionError, ValueError, struct.error):
                 self.unreadable_messages += 1
                 continue
-            yield Event(time_ns * 1e-9, *self.roles[connection.topic], message)
+            yield Event(time_ns * 1e-9, *self._roles[connection.topic], message)
 
 
 @contextmanager
-def open_bag(path: Path, cameras: Sequence[str], chosen: Sequence[str] = ()) -> Iterator[Bag]:
+def open_bag(path: Path) -> Iterator[Bag]:
     """A bag's folder, with or without its metadata.yaml, or one of its files."""
     if not path.exists():
         raise CasaError(f"{path} does not exist.")
@@ -110,4 +115,4 @@ def open_bag(path: Path, cameras: Sequence[str], chosen: Sequence[str] = ()) -> 
             readers = [stack.enter_context(Reader(source)) for source in sources]
         except _DAMAGE as error:
             raise CasaError(f"Cannot read the bag {path}: {error}") from error
-        yield Bag(readers, cameras, chosen, was_cut=bool(cut))
+        yield Bag(readers, was_cut=bool(cut))

@@ -12,13 +12,13 @@ from casa_perception.evaluation.bag import open_bag
 from casa_perception.evaluation.detection_judge import DetectionJudge
 from casa_perception.evaluation.flight_log import FlightLog
 from casa_perception.evaluation.footage import SampleFrames, Video
+from casa_perception.evaluation.recorded_settings import RecordedSettings, settings_for
 from casa_perception.evaluation.replay import DEFAULT_LATENCY_S, Observer, Replay, seeing_with
 from casa_perception.evaluation.report import write_report
 from casa_perception.evaluation.spray_judge import SprayJudge
 from casa_perception.evaluation.spray_scores import SprayScore
 from casa_perception.inference.detector import Detector
 from casa_perception.pipeline import Pipeline
-from casa_perception.settings import Settings
 from casa_perception.spraying.classes import ClassRules
 
 
@@ -52,7 +52,8 @@ class ReplayResult:
 
 def replay_bag(
     path: Path,
-    settings: Settings,
+    config: Path | None = None,
+    model: str | None = None,
     topics: Sequence[str] = (),
     latency_s: float | None = None,
     survey: Path | None = None,
@@ -60,7 +61,9 @@ def replay_bag(
     video: Path | None = None,
 ) -> ReplayResult:
     with ExitStack() as stack:
-        bag = stack.enter_context(open_bag(path, settings.cameras, topics))
+        bag = stack.enter_context(open_bag(path))
+        settings, as_flown = settings_for(bag, config, model)
+        bag.choose_topics(settings.cameras, topics)
         detector = Detector(settings.model, settings.backend, settings.min_score)
         rules, log = ClassRules.of(settings, detector.info), FlightLog()
         spray_judge, detection_judge = (
@@ -69,6 +72,8 @@ def replay_bag(
         )
         samples = SampleFrames(rules, bag.seconds)
         observers: list[Observer] = [log, spray_judge, detection_judge, samples]
+        if as_flown:
+            observers.append(RecordedSettings())
         if video:
             observers.append(recorder := Video(video, rules, bag.frame_rate_hz))
             stack.callback(recorder.close)
@@ -81,6 +86,7 @@ def replay_bag(
     summary = spray_judge.summary(replay.pipeline) | detection_judge.summary() | log.summary(replay)
     summary |= {
         "latency_source": "recorded" if recorded else "fixed",
+        "settings_source": "recorded" if as_flown else "given",
         "bag_was_cut": bag.was_cut,
         "unreadable_messages": bag.unreadable_messages,
     }

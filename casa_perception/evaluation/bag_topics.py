@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from casa_perception.errors import CasaError, unknown_name
 from casa_perception.simulation.truth import FIELD_TOPIC, FRAME_TOPIC
 
+SETTINGS_TOPIC = "/perception_node/settings"
 _IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 _AUTOPILOT_TYPES = {
     "odometry": "nav_msgs/msg/Odometry",
@@ -73,4 +74,8 @@ def assign_roles(
         roles[_choose(role, fitting, chosen, role)] = role, 0
     for role in (FIELD_TOPIC, FRAME_TOPIC):
         roles[_choose(role, [t for t in types if t.endswith(f"/{role}")], chosen)] = role, 0
+    roles[_choose("settings", [t for t in types if t.endswith(SETTINGS_TOPIC)], chosen)] = (
+        "settings",
+        0,
+    )
     return {topic: role for topic, role in roles.items() if topic is not None}

@@ -6,6 +6,6 @@ from typing import Any, NamedTuple
 class Event(NamedTuple):
     time_s: float
     role: str
-    """image, camera_info, odometry, wind, range, fix, truth/field or truth/frame."""
+    """image, camera_info, odometry, wind, range, fix, settings, truth/field or truth/frame."""
     camera: int
     message: Any

@@ -1,12 +1,12 @@
 """The as-applied map and the pest map, as GeoJSON."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime, timezone
 from typing import Any
 
 import numpy as np
 
 from casa_perception.evaluation.flight_log import FlightLog
+from casa_perception.stamps import utc
 
 _CENTIMETRE_DECIMALS = 8
 
@@ -21,17 +21,13 @@ def _collection(
     return {"type": "FeatureCollection", "features": features}
 
 
-def _utc(time_s: float) -> str:
-    return datetime.fromtimestamp(time_s, timezone.utc).isoformat(timespec="milliseconds")
-
-
 def as_applied_map(log: FlightLog) -> dict[str, Any]:
     """A rectangle for each valve period, where the planner expected it to land."""
     rings = np.reshape([dose.corners()[[0, 1, 2, 3, 0]] for dose in log.doses], (-1, 2))
     lon_lat = log.to_lon_lat(rings, np.repeat([dose.time_s for dose in log.doses], 5))
     properties = (
         {
-            "time": _utc(d.time_s),
+            "time": utc(d.time_s),
             "nozzle": d.nozzle,
             "rate_l_ha": round(d.rate_l_ha, 1),
             "litres": round(d.litres, 7),
@@ -49,7 +45,7 @@ def pest_map(log: FlightLog, class_names: Sequence[str]) -> dict[str, Any]:
     tracks = tracks[tracks["confirmed_s"] < np.inf]
     properties = (
         {
-            "time": _utc(track["confirmed_s"]),
+            "time": utc(track["confirmed_s"]),
             "class_name": class_names[track["class_id"]],
             "score": round(float(track["score"]), 3),
             "diameter_m": round(2 * float(track["radius_m"]), 3),

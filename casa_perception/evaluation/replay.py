@@ -15,7 +15,7 @@ from casa_perception.inference.cells import Detections
 from casa_perception.inference.detector import Detector
 from casa_perception.inference.frames import Frame, decode_frame
 from casa_perception.inference.model_file import ModelInfo
-from casa_perception.pipeline import COMMAND_PERIOD_S, Pipeline, Placed
+from casa_perception.pipeline import COMMAND_PERIOD_S, SMALL_INPUTS, Pipeline, Placed
 from casa_perception.settings import Settings
 from casa_perception.spraying.coverage import Dose
 from casa_perception.spraying.schedule import Command
@@ -148,14 +148,10 @@ class Replay:
             self._run_until(event.time_s)
             if event.role == "image":
                 self._receive(event)
-            elif event.role == "camera_info":
-                self.frames[event.camera].camera_infos += 1
-                pipeline.cameras[event.camera].calibrate(event.message)
-            elif event.role == "odometry":
-                pipeline.add_odometry(event.message, event.time_s)
+            elif event.role in SMALL_INPUTS:
+                self.frames[event.camera].camera_infos += event.role == "camera_info"
+                pipeline.add(event.role, event.camera, event.message, event.time_s)
                 self._announce_news(event.time_s)
-            elif event.role in ("wind", "range", "fix"):
-                pipeline.add_reading(event.role, event.message, event.time_s)
             self._tell("on_event")(event, pipeline)
         while self._working:
             self._run_until(self._working[0][0])

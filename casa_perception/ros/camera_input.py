@@ -45,18 +45,26 @@ class CameraInput:
                     qos = QoSProfile(depth=1, reliability=reliability)
                     self._subscription = node.create_subscription(kind, topic, self._on_image, qos)
                     self._matched = topic, reliability
-                    node.get_logger().info(
-                        f"Taking frames from {topic}, {reliability.name.lower()}."
-                    )
+                    node.get_logger().info(f"Taking frames from {self.description}.")
                 return
         if time.monotonic() >= self._complain_at_s:
             self._complain_at_s += 10 * _PATIENCE_S
-            others = [
-                topic
-                for topic, types in node.get_topic_names_and_types()
-                if _IMAGE_TYPES & set(types) and not topic.endswith("/detections/image")
-            ]
             node.get_logger().warning(
-                f"Nobody publishes {self._choices[0][0]}. "
-                f"Image topics that exist: {', '.join(others) or 'none'}."
+                f"Nobody publishes {self._choices[0][0]}. {self.other_topics()}"
             )
+
+    @property
+    def description(self) -> str:
+        if self._matched is None:
+            return self._choices[0][0]
+        return f"{self._matched[0]} ({self._matched[1].name.lower()})"
+
+    def other_topics(self) -> str:
+        topics = [
+            topic
+            for topic, types in self._node.get_topic_names_and_types()
+            if _IMAGE_TYPES & set(types)
+            and self._node.count_publishers(topic)
+            and not topic.endswith("/detections/image")
+        ]
+        return f"Image topics that exist: {', '.join(topics) or 'none'}."

@@ -16,7 +16,7 @@ from casa_perception.spraying.planner import PlannerCounts
 
 STAGES = ("stamp_to_start", "decode", "detect", "track", "publish")
 _OK, _WARN, _ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
-_LOSS_CURE = (
+LOSS_CURE = (
     "Start the camera's driver with FASTRTPS_DEFAULT_PROFILES_FILE set to this package's "
     "config/fastdds.xml, or make it reliable."
 )
@@ -77,7 +77,7 @@ class Diagnostics:
         if counts.bad > before.bad:
             level, message = _ERROR, f"Frames are dropped: {self.last_errors[index]}"
         elif counts.lost > before.lost:
-            level, message = _WARN, f"Frames are lost in transport. {_LOSS_CURE}"
+            level, message = _WARN, f"Frames are lost in transport. {LOSS_CURE}"
         elif counts.received == before.received:
             level, message = _ERROR, "No frames arrive."
         rates = {

@@ -26,7 +26,8 @@ def _flag(arguments: dict[str, str], name: str) -> bool:
 def plan_launch(arguments: dict[str, str]) -> LaunchPlan:
     config, simulate = Path(arguments["config"]).expanduser(), _flag(arguments, "simulate")
     armed = _flag(arguments, "armed") if arguments["armed"] else simulate or None
-    settings = load_settings(config, model=arguments["model"] or None, armed=armed)
+    job = "none" if simulate else arguments["job"] or None
+    settings = load_settings(config, model=arguments["model"] or None, armed=armed, job=job)
     clock = {"use_sim_time": _flag(arguments, "use_sim_time")}
     nodes = {"perception_node": flattened(settings) | clock}
     if simulate:
@@ -34,7 +35,10 @@ def plan_launch(arguments: dict[str, str]) -> LaunchPlan:
         nodes["simulator_node"] = {"config": str(config)}
     if arguments["mavlink"]:
         given = read_config(config, "mavlink_sprayer") | {"endpoint": arguments["mavlink"]}
-        bridge = validated(MavlinkSettings, given)
+        try:
+            bridge = validated(MavlinkSettings, given)
+        except CasaError as error:
+            raise CasaError(f"mavlink_sprayer in {config}: {error}") from error
         bridge.refuse_simulated(
             simulate or clock["use_sim_time"], "simulate or use_sim_time is true"
         )
@@ -51,7 +55,11 @@ def plan_launch(arguments: dict[str, str]) -> LaunchPlan:
         "camera_info",
         *images.get(settings.image_transport, images["raw"] + images["compressed"]),
     ]
-    topics = [arguments[name] for name in INPUTS] + ["detections", "spray_command"]
+    topics = [arguments[name] for name in INPUTS] + [
+        "detections",
+        "spray_command",
+        "perception_node/settings",
+    ]
     topics += [f"{camera}/{topic}" for camera in settings.cameras for topic in per_camera]
     absolute = [posixpath.join("/", arguments["namespace"], topic) for topic in topics]
     return LaunchPlan(nodes, ["ros2", "bag", "record", "--storage", "mcap", *absolute])

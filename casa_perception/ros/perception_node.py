@@ -1,38 +1,38 @@
 """`perception_node`: a thin loop round the detector and the pipeline."""
 
 import threading
-from functools import partial
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import TwistWithCovarianceStamped
-from nav_msgs.msg import Odometry
 from rclpy.clock import Clock, ClockType
-from rclpy.qos import qos_profile_sensor_data
-from sensor_msgs.msg import CameraInfo, NavSatFix, Range
-from std_msgs.msg import Header
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from std_msgs.msg import Header, String
 from std_srvs.srv import SetBool
 
 from casa_perception.errors import CasaError
 from casa_perception.inference.detector import Detector
 from casa_perception.inference.frames import decode_frame
+from casa_perception.job_folder import JobFolder
 from casa_perception.msg import DetectionArray, SprayCommand
 from casa_perception.pipeline import COMMAND_PERIOD_S, Pipeline
 from casa_perception.ros import conversion
-from casa_perception.ros.camera_input import CameraInput
 from casa_perception.ros.diagnostics import Diagnostics
+from casa_perception.ros.inputs import subscribe_to_inputs
 from casa_perception.ros.newest_frames import NewestFrames
 from casa_perception.ros.optional_outputs import OptionalOutputs, Result
 from casa_perception.ros.parameters import Parameters
+from casa_perception.ros.planned_spots import PlannedSpots
 from casa_perception.ros.process import ClosingNode, run
 from casa_perception.settings import Settings
+from casa_perception.spraying.coverage import Dose
 from casa_perception.spraying.hold import Hold, Reason
+from casa_perception.spraying.job import Job
 from casa_perception.spraying.schedule import Command
 from casa_perception.stamps import SIMULATED_FRAME_PREFIX, seconds
 
-_MATCH_PERIOD_S, _DIAGNOSTICS_PERIOD_S = 0.2, 1.0
+_SPOTS_PERIOD_S, _DIAGNOSTICS_PERIOD_S = 0.2, 1.0
 
 
 class PerceptionNode(ClosingNode):
@@ -41,7 +41,7 @@ class PerceptionNode(ClosingNode):
         parameters = Parameters(self, Settings)
         settings = parameters.settings
         self._detector = Detector(settings.model, settings.backend, settings.min_score)
-        self._pipeline = Pipeline(settings, self._detector.info)
+        self._pipeline = Pipeline(settings, self._detector.info, self._on_dose)
         # It guards the pipeline. The clock is read inside it, so time never runs backwards there.
         self._lock = threading.Lock()
         parameters.declare(self._retune, self._detector.info.class_names)
@@ -59,66 +59,72 @@ class PerceptionNode(ClosingNode):
         self._detections = self.create_publisher(DetectionArray, "detections", 10)
         self._health = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._optional = OptionalOutputs(self)
+        self._spots = PlannedSpots(self)
+        latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        self._settings = self.create_publisher(String, "~/settings", latched)
+        self._job: JobFolder | None = None
+        if settings.job != "none" and not self.get_parameter("use_sim_time").value:
+            self._open_job(settings.job)
+        self._send_settings()
         self._frames = NewestFrames(self._process)
-        self._subscribe(settings)
+        subscribe_to_inputs(self, settings, self._on_input)
         self.create_service(SetBool, "arm", self._arm)
         self.create_timer(COMMAND_PERIOD_S, self._send_command)
-        steady = Clock(clock_type=ClockType.STEADY_TIME)  # These also run before /clock does.
-        self.create_timer(_MATCH_PERIOD_S, self._match_cameras, clock=steady)
+        self.create_timer(_SPOTS_PERIOD_S, self._send_spots)
+        steady = Clock(clock_type=ClockType.STEADY_TIME)  # It also runs before /clock does.
         self.create_timer(_DIAGNOSTICS_PERIOD_S, self._send_diagnostics, clock=steady)
         self.get_logger().info(f"Running {settings.model} with {backend}.")
 
-    def _subscribe(self, settings: Settings) -> None:
-        # Best effort hears both kinds of publisher, and these messages are too small to get lost.
-        subscribe = partial(self.create_subscription, qos_profile=qos_profile_sensor_data)
-        subscribe(Odometry, "odometry", self._on_odometry)
-        for topic, kind in (
-            ("wind", TwistWithCovarianceStamped),
-            ("range", Range),
-            ("fix", NavSatFix),
-        ):
-            subscribe(kind, topic, partial(self._on_reading, topic))
-        self._cameras = []
-        for index, name in enumerate(settings.cameras):
-            subscribe(CameraInfo, f"{name}/camera_info", partial(self._on_camera_info, index))
-            on_image = partial(self._on_image, index)
-            self._cameras.append(CameraInput(self, name, settings.image_transport, on_image))
+    def _open_job(self, name: str) -> None:
+        folder = self._job = JobFolder(name, self.get_namespace())
+        self._pipeline.take_job(Job(folder.name, folder.earlier))
+        litres = sum(record.litres for record in folder.earlier)
+        self.get_logger().info(
+            f"Job '{folder.name}' has used {litres:.2f} L. Its log is in {folder.path}."
+        )
+        if any(record.longitude is None for record in folder.earlier):
+            self.get_logger().warning(
+                "Some of that had no GNSS fix, so its ground may be dosed again."
+            )
+        folder.earlier.clear()
+        if folder.was_disarmed and self._pipeline.armed:
+            self._pipeline.armed = False
+            self.get_logger().warning("Starting disarmed, since the operator disarmed this job.")
 
     def _now_s(self) -> float:
         return float(self.get_clock().now().nanoseconds * 1e-9)
 
+    def _send_settings(self) -> None:
+        """For a bag, so that a replay can repeat the flight."""
+        in_force = self._pipeline.settings.model_copy(update={"armed": self._pipeline.armed})
+        self._settings.publish(String(data=in_force.model_dump_json()))
+
     def _retune(self, settings: Settings) -> None:
         with self._lock:
             self._pipeline.retune(settings)
+        self._send_settings()
 
-    def _match_cameras(self) -> None:
-        for camera in self._cameras:
-            camera.match_publisher()
+    def _on_dose(self, dose: Dose) -> None:
+        self._spots.sprayed.append(dose)
+        if self._job and (job := self._pipeline.navigation.job):
+            self._job.append(job.record(dose, self._pipeline.settings.product))
 
-    def _note_source(self, header: Header) -> None:
-        if header.frame_id.startswith(SIMULATED_FRAME_PREFIX):
-            self._saw_simulated_input = True
-
-    def _on_odometry(self, odometry: Odometry) -> None:
-        self._note_source(odometry.header)
-        self._world_frame = odometry.header.frame_id
+    def _on_input(self, role: str, camera: int, message: Any) -> None:
+        counts, frame_id = self._diagnostics.frames[camera], message.header.frame_id
+        if frame_id.startswith(SIMULATED_FRAME_PREFIX) and not self._saw_simulated_input:
+            with self._lock:
+                self._saw_simulated_input = True
+                self._pipeline.take_job(None)
+        if role == "image":
+            counts.received += 1
+            counts.skipped += self._frames.put(camera, message)
+            return
+        counts.camera_infos += role == "camera_info"
+        if role == "odometry":
+            self._world_frame = frame_id
         with self._lock:
-            self._pipeline.add_odometry(odometry, self._now_s())
+            self._pipeline.add(role, camera, message, self._now_s())
             self._announce_news()
-
-    def _on_reading(self, topic: str, message: Any) -> None:
-        with self._lock:
-            self._pipeline.add_reading(topic, message, self._now_s())
-
-    def _on_camera_info(self, camera: int, info: CameraInfo) -> None:
-        self._diagnostics.frames[camera].camera_infos += 1
-        with self._lock:
-            self._pipeline.cameras[camera].calibrate(info)
-
-    def _on_image(self, camera: int, image: Any) -> None:
-        counts = self._diagnostics.frames[camera]
-        counts.received += 1
-        counts.skipped += self._frames.put(camera, image)
 
     def _process(self, camera: int, image: Any) -> None:
         """On the detector's thread. A failure costs one frame, and many make the gate hold."""
@@ -136,7 +142,6 @@ class PerceptionNode(ClosingNode):
 
     def _answer(self, camera: int, image: Any) -> None:
         pipeline, header, stamp_s = self._pipeline, image.header, seconds(image.header.stamp)
-        self._note_source(header)
         age_s, ticks_s = self._now_s() - stamp_s, [perf_counter()]
         frame = decode_frame(image)
         ticks_s.append(perf_counter())
@@ -172,8 +177,21 @@ class PerceptionNode(ClosingNode):
         if self._pipeline.has_news(self._now_s()):
             self._publish(self._pipeline.command(self._now_s()))
 
+    def _send_spots(self) -> None:
+        if self._spots.heard:
+            with self._lock:
+                planned, crop_z_m = (
+                    self._pipeline.planner.planned_doses(),
+                    self._pipeline.navigation.crop_z_m,
+                )
+            header = Header(
+                stamp=conversion.time_message(self._now_s()), frame_id=self._world_frame
+            )
+            self._spots.publish(header, planned, crop_z_m or 0.0)
+
     def _send_command(self) -> None:
         with self._lock:
+            self._pipeline.log_failure = self._job.failure if self._job else ""
             self._publish(self._pipeline.command(self._now_s()))
 
     def _send_diagnostics(self) -> None:
@@ -186,15 +204,24 @@ class PerceptionNode(ClosingNode):
         with self._lock:
             self._pipeline.armed = request.data
         self._send_command()
+        self._send_settings()
         response.success = True
         response.message = f"Held, {self._hold}" if self._hold else "Spraying is allowed."
+        try:
+            if self._job and self._pipeline.navigation.job:
+                self._job.note_arming(request.data)
+        except OSError as error:
+            response.message += f" A restart will forget this: {error}"
         return response
 
     def close(self) -> None:
         with self._lock:
             self._pipeline.armed, now_s = False, self._now_s()
+            self._pipeline.planner.stop(now_s)
             self._publish(Command(now_s, now_s, hold=Hold(Reason.SHUTDOWN, "the node is stopping")))
         self._frames.close()
+        if self._job:
+            self._job.close()
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from casa_perception.allocator import reuse_large_buffers
-from casa_perception.errors import CasaError
+from casa_perception.errors import NEEDS_OPERATOR, CasaError
 
 
 class ClosingNode(Node):
@@ -54,7 +54,8 @@ def run(make_node: Callable[[], ClosingNode]) -> None:
             node.close()
             node.destroy_node()
     except CasaError as error:
-        sys.exit(f"error: {error}")
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(NEEDS_OPERATOR)
     except KeyboardInterrupt:
         pass
     finally:

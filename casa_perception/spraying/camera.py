@@ -21,14 +21,14 @@ class Camera:
         """The exposure time of the newest frame that was placed on the ground."""
         self.trouble = ""
         """Why the last frame was lost, if it was."""
-        self._lens_fault = "no CameraInfo has come"
+        self.lens_fault = "no CameraInfo has come"
         self._frame_hold: Hold | None = None
 
     def calibrate(self, info: Any) -> None:
         try:
             self.lens = Lens(info)
         except CasaError as error:
-            self.lens, self._lens_fault = None, str(error)
+            self.lens, self.lens_fault = None, str(error)
 
     def _hold(self, reason: Reason, detail: str) -> Hold:
         return Hold(reason, f"{self.name}: {detail}")
@@ -75,7 +75,7 @@ class Camera:
         if self._frame_hold:
             return self._frame_hold
         if self.lens is None:
-            return self._hold(Reason.INVALID_CALIBRATION, self._lens_fault)
+            return self._hold(Reason.INVALID_CALIBRATION, self.lens_fault)
         if now_s - self.exposed_s > max_age_s:
             detail = f"no usable frame within {max_age_s:g} s"
             return self._hold(

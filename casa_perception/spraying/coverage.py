@@ -41,7 +41,8 @@ class Coverage:
     def __init__(self) -> None:
         self._tiles: dict[tuple[int, int], np.ndarray] = {}
         self._falling: deque[Dose] = deque()
-        self._origin = np.zeros(2)
+        self.origin: np.ndarray = np.zeros(2)
+        """Where the raster's corner lies in the odometry's frame."""
 
     def add(self, dose: Dose) -> None:
         self._falling.append(dose)
@@ -53,12 +54,12 @@ class Coverage:
     def shift(self, offset: np.ndarray) -> None:
         """Follow a jump of the odometry, so that the record stays on the same ground."""
         self.settle(math.inf)
-        self._origin = self._origin + offset
+        self.origin = self.origin + offset
 
     def _paint(self, dose: Dose) -> None:
         # OpenCV fills every cell that an edge touches, which adds about a cell across.
         inner = dose._replace(width_m=max(dose.width_m - _CELL_M, 0))
-        corners = (inner.corners() - self._origin) / _CELL_M
+        corners = (inner.corners() - self.origin) / _CELL_M
         low, high = (np.array([corners.min(0), corners.max(0)]) // _TILE_CELLS).astype(int).tolist()
         for key in product(range(low[0], high[0] + 1), range(low[1], high[1] + 1)):
             if key not in self._tiles:
@@ -72,7 +73,7 @@ class Coverage:
     def rates_l_ha(self, points: np.ndarray) -> np.ndarray:
         """What each point, of an array of any shape, has had."""
         tiles, cells = np.divmod(
-            np.floor((points - self._origin) / _CELL_M).astype(int), _TILE_CELLS
+            np.floor((points - self.origin) / _CELL_M).astype(int), _TILE_CELLS
         )
         rates = np.zeros(points.shape[:-1])
         for key in self._tiles.keys() & map(tuple, tiles.reshape(-1, 2).tolist()):

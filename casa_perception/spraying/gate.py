@@ -27,6 +27,9 @@ def input_hold(
     ):
         if last_s is not None and now_s - last_s > max_age_s:
             return Hold(reason, f"no valid {topic} on the odometry's clock within {max_age_s:g} s")
+    if navigation.job is not None and navigation.job.needs_fix:
+        detail = f"job '{navigation.job.name}' has sprayed before, and only a fix can say where"
+        return Hold(Reason.STALE_FIX, detail)
     if navigation.crop_z_m is None:
         return Hold(Reason.UNKNOWN_HEIGHT, "publish range, or set crop_height_m")
     return next(

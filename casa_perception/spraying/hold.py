@@ -23,6 +23,7 @@ class Reason(str, Enum):
     TILT = "tilt_out_of_range"
     WIND = "wind_out_of_range"
     OUTSIDE_FIELD = "outside_field"
+    LOG_UNWRITABLE = "log_unwritable"
     TOO_MANY_TARGETS = "too_many_targets"
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from casa_perception.errors import CasaError
 from casa_perception.settings import Settings
 from casa_perception.spraying.hold import Hold, Reason
+from casa_perception.spraying.job import Job
 from casa_perception.spraying.poses import (
     HISTORY_S,
     MAX_EXTRAPOLATION_S,
@@ -37,6 +38,7 @@ class Navigation:
     def __init__(self, settings: Settings, maps: "FieldMaps | None") -> None:
         self.poses = PoseHistory()
         self.maps = maps
+        self.job: Job | None = None
         self.crop_z_m = settings.crop_height_m
         self.wind = np.zeros(2)
         self.wind_speed_m_s = 0.0
@@ -114,13 +116,16 @@ class Navigation:
             self.range_s = now_s
 
     def add_fix(self, message: Any, now_s: float) -> None:
-        if self.maps is None:
+        if self.maps is None and self.job is None:
             return
         from casa_perception.spraying.georeference import read_fix
 
         fix, pose = read_fix(message), self._pose_for(message)
         if fix is not None and pose is not None:
-            if self.fix_s is None:
-                self.maps.georeference.offset = None
-            self.maps.georeference.anchor(fix[0], pose.position[:2])
+            if self.job is not None:
+                self.job.anchor(fix[0], pose.position[:2])
+            if self.maps is not None:
+                if self.fix_s is None:
+                    self.maps.georeference.offset = None
+                self.maps.georeference.anchor(fix[0], pose.position[:2])
             self.fix_error_m, self.fix_s = fix[1], now_s

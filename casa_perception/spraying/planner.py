@@ -66,6 +66,9 @@ class Planner:
                 self._on_dose(firing.dose)
         self._planned = {}
 
+    def planned_doses(self) -> list[Dose]:
+        return [firing.dose for firing in self._planned.values()]
+
     def stop(self, now_s: float) -> None:
         """Every valve closes now."""
         self._begin_due(now_s)

@@ -1,0 +1,46 @@
+"""Subscribing to everything that the pipeline takes."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from geometry_msgs.msg import TwistWithCovarianceStamped
+from nav_msgs.msg import Odometry
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import CameraInfo, NavSatFix, Range
+
+from casa_perception.ros.camera_input import CameraInput
+from casa_perception.settings import Settings
+
+_AUTOPILOT = {
+    "odometry": Odometry,
+    "wind": TwistWithCovarianceStamped,
+    "range": Range,
+    "fix": NavSatFix,
+}
+_MATCH_PERIOD_S = 0.1
+
+
+def subscribe_to_inputs(
+    node: Node, settings: Settings, on_input: Callable[[str, int, Any], None]
+) -> list[CameraInput]:
+    """`on_input` gets a message's role, its camera's index, and the message."""
+    # Best effort hears both kinds of publisher, and these messages are too small to get lost.
+    subscribe = partial(node.create_subscription, qos_profile=qos_profile_sensor_data)
+    for role, kind in _AUTOPILOT.items():
+        subscribe(kind, role, partial(on_input, role, 0))
+    cameras = []
+    for index, name in enumerate(settings.cameras):
+        subscribe(CameraInfo, f"{name}/camera_info", partial(on_input, "camera_info", index))
+        on_image = partial(on_input, "image", index)
+        cameras.append(CameraInput(node, name, settings.image_transport, on_image))
+
+    def match() -> None:
+        for camera in cameras:
+            camera.match_publisher()
+
+    # On a steady clock, so that it also runs before /clock does.
+    node.create_timer(_MATCH_PERIOD_S, match, clock=Clock(clock_type=ClockType.STEADY_TIME))
+    return cameras

@@ -1,0 +1,51 @@
+"""What a rig can do at a given height, in level flight and still air."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from casa_perception.inference.model_file import ModelInfo
+from casa_perception.settings import Settings
+from casa_perception.spraying.dosing import open_rate_l_ha
+from casa_perception.spraying.geometry import Mount, locate
+from casa_perception.spraying.lens import Lens
+from casa_perception.spraying.poses import Pose
+
+SMALLEST_OBJECT_PX = 8
+
+
+class Reach(NamedTuple):
+    timing_speed_m_s: float
+    """Faster than this, a target is confirmed too late."""
+    flow_speed_m_s: float
+    """Faster than this, the nozzles cannot give the rate."""
+    smallest_target_m: float
+
+
+def reach(
+    settings: Settings,
+    model: ModelInfo,
+    lens: Lens,
+    mount: Mount,
+    size_px: tuple[int, int],
+    height_m: float,
+    latency_s: float,
+    frame_period_s: float,
+) -> Reach:
+    width, height = size_px
+    half = (
+        SMALLEST_OBJECT_PX / 2 * max(width / model.input_width_px, height / model.input_height_px)
+    )
+    # The middle of the frame, then a line through it each way, since a camera may be turned.
+    steps = np.linspace(0, 1, 41)
+    shares = np.r_[[(0.5, 0.5)], np.c_[steps, np.full(41, 0.5)], np.c_[np.full(41, 0.5), steps]]
+    boxes = np.tile(shares * size_px, 2) + np.array([-half, -half, half, half])
+    level = Pose(0.0, np.array([0, 0, height_m]), np.eye(3), np.zeros(3), np.zeros((3, 3)))
+    spots = locate(boxes, size_px, lens, mount, level, 0.0)
+    ahead_m = np.nan_to_num(spots.points[:, 0], nan=-np.inf).max()
+    room_m = ahead_m - settings.boom_forward_m - settings.fan_length_m / 2
+    delay_s = latency_s + settings.confirm_frames * frame_period_s + settings.command_delay_s
+    delay_s += max(settings.valve_open_lag_s) + settings.carry_s
+    highest_rate_l_ha = max([settings.rate_l_ha, *settings.class_rate_l_ha.values()])
+    flow_speed_m_s = float(open_rate_l_ha(np.array(1.0), settings)) / highest_rate_l_ha
+    return Reach(max(room_m / delay_s, 0.0), flow_speed_m_s, 2 * spots.radii_m[0])

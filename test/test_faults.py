@@ -1,0 +1,249 @@
+"""Faults in flight, with the node and a controller as separate processes."""
+
+import itertools
+import math
+import resource
+import signal
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import FOCAL_PX, camera_info, fix, odometry
+from test_detector import canopy_with
+
+pytest.importorskip("casa_perception.msg", reason="ROS is not set up: run scripts/test")
+
+from nav_msgs.msg import Odometry
+from ros_support import image
+from sensor_msgs.msg import CameraInfo, Image, JointState, NavSatFix
+from std_srvs.srv import SetBool
+from visualization_msgs.msg import MarkerArray
+
+from casa_perception.job_folder import jobs_folder, read_spray_log
+from casa_perception.simulation.messages import serialise
+from casa_perception.stamps import seconds
+
+SETTINGS = {"armed": True, "crop_height_m": 0, "camera_tilt_deg": 0, "job": "test"}
+GROUND = canopy_with([(640, 100 + 170 * n, 36) for n in range(4)])[..., ::-1].copy()
+SPEED_M_S = 3.5
+THROWING_NODE = """
+import pathlib, sys
+from casa_perception.inference.detector import Detector
+from casa_perception.ros.perception_node import main
+detect, switch = Detector.detect, pathlib.Path(sys.argv.pop(1))
+def fail_on_demand(*arguments):
+    if switch.exists():
+        raise RuntimeError("the GPU fell off the bus")
+    return detect(*arguments)
+Detector.detect = fail_on_demand
+main()
+"""
+
+
+class Flight:
+    """30 fps over an endless row of lesions. `fault` names what the sensors do wrong."""
+
+    def __init__(self, ros):
+        self.ros, self.fault, self._start_s, self._shift_m = ros, None, time.time(), 0.0
+        kinds = {
+            "odometry": Odometry,
+            "fix": NavSatFix,
+            "camera/camera_info": CameraInfo,
+            "camera/image_raw": Image,
+        }
+        self._outputs = {
+            topic: ros.node.create_publisher(kind, topic, 2) for topic, kind in kinds.items()
+        }
+        self._frame = image(GROUND)
+        ros.listen(JointState, "valves")
+        ros.start("example_sprayer")
+        ros.node.create_timer(0.02, self._navigate)
+        ros.node.create_timer(1 / 30, self._look)
+
+    def _x_m(self, time_s):
+        return SPEED_M_S * (time_s - self._start_s)
+
+    def _navigate(self):
+        now_s = time.time()
+        if self.fault == "jump":
+            self._shift_m += 5
+        if self.fault != "no odometry":
+            position = (
+                self._x_m(now_s),
+                self._shift_m,
+                math.nan if self.fault == "nan pose" else 3,
+            )
+            self._outputs["odometry"].publish(serialise(odometry(now_s, position, SPEED_M_S)))
+            self._outputs["fix"].publish(serialise(fix(now_s, (self._x_m(now_s), 0))))
+
+    def _look(self):
+        now_s = time.time()
+        if self.fault != "frozen camera":
+            stamp_s = now_s + 37 * (self.fault == "camera clock")
+            pixels = np.roll(GROUND, round(self._x_m(now_s) * FOCAL_PX / 3), axis=0)
+            self._frame = image(
+                pixels, stamp_s, **({"step": 7} if self.fault == "bad frames" else {})
+            )
+        if self.fault != "no camera":
+            info = camera_info(k=np.zeros(9)) if self.fault == "no calibration" else camera_info()
+            self._outputs["camera/camera_info"].publish(serialise(info))
+            self._outputs["camera/image_raw"].publish(self._frame)
+
+    def is_open(self):
+        return bool(self.ros.heard["valves"]) and any(self.ros.heard["valves"][-1].position)
+
+    def spraying(self):
+        self.ros.wait(lambda: self.ros.hold_reason() == "" and self.is_open())
+
+    def held(self, reason):
+        self.ros.wait(lambda: self.ros.hold_reason().startswith(reason) and not self.is_open())
+
+    def check_and_forget(self):
+        """No pulse came with a hold, and no valve was opened after the last horizon before it."""
+        commands, valves = self.ros.heard["spray_command"], self.ros.heard["valves"]
+        assert not any(command.hold_reason and command.pulses for command in commands)
+        spans = [(seconds(c.header.stamp), seconds(c.valid_until)) for c in commands if c.pulses]
+        for state in valves[1:]:
+            time_s = seconds(state.header.stamp)
+            if any(state.position) and seconds(commands[0].valid_until) < time_s < seconds(
+                commands[-1].header.stamp
+            ):
+                assert any(start_s <= time_s <= end_s + 0.02 for start_s, end_s in spans)
+        for heard in self.ros.heard.values():
+            del heard[:-1]
+
+
+SENSOR_FAULTS = {
+    "no camera": "stale_camera",
+    "frozen camera": "stale_camera",
+    "bad frames": "stale_camera",
+    "camera clock": "clock_offset",
+    "no calibration": "invalid_calibration",
+    "no odometry": "stale_odometry",
+    "nan pose": "invalid_odometry",
+    "jump": "odometry_jump",
+}
+
+
+def resident_mb(process):
+    return (
+        int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
+        * resource.getpagesize()
+        / 1e6
+    )
+
+
+def test_every_fault_closes_the_valves_and_work_resumes(ros, tmp_path, request):
+    """With --soak-minutes N this is the soak test."""
+    minutes, switch = request.config.getoption("soak_minutes"), tmp_path / "throw"
+    given = [part for name, value in SETTINGS.items() for part in ("-p", f"{name}:={value}")]
+    node = ros.run(
+        sys.executable,
+        "-c",
+        THROWING_NODE,
+        switch,
+        "--ros-args",
+        "-r",
+        f"__ns:={ros.namespace}",
+        *given,
+    )
+    flight, memory_mb = Flight(ros), []
+    log = jobs_folder() / "test" / ros.namespace[1:] / "spray_log.jsonl"
+    faults = [*SENSOR_FAULTS, "frozen node", "back end", "full disk", "disarm"]
+    for fault in itertools.islice(itertools.cycle(faults), minutes or len(faults)):
+        until_s = time.monotonic() + 60 * bool(minutes)
+        flight.spraying()
+        if fault == "frozen node":
+            node.send_signal(signal.SIGSTOP)
+            try:
+                ros.spin(1)
+                ros.wait(lambda: not flight.is_open())
+            finally:
+                node.send_signal(signal.SIGCONT)
+        elif fault == "back end":
+            switch.touch()
+            flight.held("stale_camera")
+            assert "fell off the bus" in ros.hold_reason()
+            switch.unlink()
+        elif fault == "full disk":
+            limits = resource.prlimit(node.pid, resource.RLIMIT_FSIZE)
+            resource.prlimit(node.pid, resource.RLIMIT_FSIZE, (log.stat().st_size, limits[1]))
+            flight.held("log_unwritable")
+            resource.prlimit(node.pid, resource.RLIMIT_FSIZE, limits)
+        elif fault == "disarm":
+            ros.call(SetBool, "arm", data=False)
+            flight.held("disarmed")
+            ros.call(SetBool, "arm", data=True)
+        else:
+            flight.fault = fault
+            flight.held(SENSOR_FAULTS[fault])
+            flight.fault = None
+        flight.spraying()
+        ros.spin(until_s - time.monotonic())
+        flight.check_and_forget()
+        memory_mb.append(resident_mb(node))
+    assert node.poll() is None
+    print(f"Memory after each fault, in MB: {np.round(memory_mb).tolist()}")
+    assert memory_mb[-1] < 1.15 * memory_mb[1]
+    assert len(read_spray_log(log)) > len(memory_mb)
+
+
+@pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
+def test_a_dead_node_leaves_valves_shut_and_its_successor_carries_on(ros, death):
+    node, flight = ros.start("perception_node", **SETTINGS), Flight(ros)
+    flight.spraying()
+    node.send_signal(death)
+    ros.wait(lambda: node.poll() is not None and not flight.is_open())
+    assert node.returncode == (-death if death == signal.SIGKILL else 0)
+    ros.heard["spray_command"].clear()
+    ros.start("perception_node", **SETTINGS)
+    flight.spraying()
+
+
+def test_a_disarm_survives_a_respawn(ros):
+    node = ros.start("perception_node", **SETTINGS)
+    ros.call(SetBool, "arm", data=False)
+    node.kill()
+    node.wait()
+    ros.spin(0.3)
+    ros.heard["spray_command"].clear()
+    ros.start("perception_node", **SETTINGS)
+    assert ros.wait(lambda: ros.heard["spray_command"])[-1].hold_reason.startswith("disarmed")
+
+
+def test_planned_spots_lie_on_the_row_of_lesions(ros):
+    ros.listen(MarkerArray, "planned_spots")
+    ros.start("perception_node", **SETTINGS)
+    Flight(ros).spraying()
+    heard = ros.heard["planned_spots"]
+    planned = ros.wait(lambda: [array.markers[0] for array in heard if array.markers[0].points])[0]
+    assert planned.header.frame_id == "map"
+    assert max(abs(point.y) for point in planned.points) == pytest.approx(0.5, abs=0.01)
+
+
+def test_the_preflight_check_says_what_to_fix_and_then_what_the_rig_can_do(ros, tmp_path):
+    def check(*options):
+        command = (
+            sys.executable,
+            "-m",
+            "casa_perception",
+            "check",
+            "--namespace",
+            ros.namespace,
+            "--seconds",
+            "3",
+        )
+        process = ros.run(*command, *options)
+        ros.wait(lambda: process.poll() is not None)
+        return process.returncode, ros.log(process)
+
+    Flight(ros)
+    status, text = check("--remap", "odometry:=odom", "--remap", "camera/image_raw:=nothing")
+    assert status == 1 and f"FIX  {ros.namespace}/odom: silent" in text
+    assert f"Image topics that exist: {ros.namespace}/camera/image_raw" in text
+    (tmp_path / "c.yaml").write_text("/**:\n  ros__parameters: {crop_height_m: 0}")
+    _, text = check("--config", tmp_path / "c.yaml")
+    assert "camera/image_raw (reliable)" in text and "sees targets from 6 cm" in text
+    assert "give the rate up to 8.3 m/s" in text and "silent. Start" not in text
