@@ -44,7 +44,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     job: str = Field(
         "today",
         pattern=r"^\w[\w .-]{0,80}$",
-        description="No ground is dosed twice in one job. `today` is the date; `none` keeps nothing.",
+        description="No ground is dosed twice in a job. `today` is the date; `none` keeps nothing.",
     )
     product: str = Field("", max_length=200, description="What is in the tank, for the spray log.")
     min_score: float = number(0.05, 0.001, 0.9, "The lowest score published on `detections`.")

@@ -54,7 +54,7 @@ class Bag:
         self.frame_rate_hz = frames / max(self.seconds, 1e-3)
 
     def first_settings(self) -> Any | None:
-        """The first message in which the flight's own node gave its settings, if that was recorded."""
+        """The first message in which the flight's own node gave its settings, if any."""
         for connection, _, data in self._messages(lambda c: c.topic.endswith(SETTINGS_TOPIC)):
             return _types(connection).deserialize_cdr(data, connection.msgtype)
         return None

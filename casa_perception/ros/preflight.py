@@ -137,7 +137,8 @@ class Preflight:
         yield (
             "note",
             (
-                f"{camera.name}: at {height_m:g} m it sees targets from {can.smallest_target_m * 100:.0f} cm, "
+                f"{camera.name}: at {height_m:g} m it sees targets "
+                f"from {can.smallest_target_m * 100:.0f} cm, "
                 f"and hits them at up to {can.timing_speed_m_s:.1f} m/s. "
                 f"The nozzles give the rate up to {can.flow_speed_m_s:.1f} m/s."
             ),
