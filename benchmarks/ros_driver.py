@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import psutil
-import rclpy
 from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
 from sensor_msgs.msg import CameraInfo, Image, Range
@@ -15,6 +14,7 @@ from sensor_msgs.msg import CameraInfo, Image, Range
 from casa_perception.inference.frames import decode_frame
 from casa_perception.msg import DetectionArray, SprayCommand
 from casa_perception.ros.conversion import time_message
+from casa_perception.ros.process import ClosingNode
 from casa_perception.settings import Settings
 from casa_perception.simulation.flight import FlightPlan
 from casa_perception.simulation.messages import serialise
@@ -48,7 +48,7 @@ class Driver:
             )
             for frame in frames
         ]
-        self._node, self._executor = rclpy.create_node("driver"), SingleThreadedExecutor()
+        self._node, self._executor = ClosingNode("driver"), SingleThreadedExecutor()
         self._executor.add_node(self._node)
         self._camera = self._node.create_publisher(Image, "camera/image_raw", 2)
         kinds = {"odometry": Odometry, "range": Range, "camera/camera_info": CameraInfo}

@@ -18,7 +18,7 @@ from casa_perception.cli.simulate import simulate
 from casa_perception.cli.train import train
 from casa_perception.errors import CasaError
 
-_TRAIN_EXTRA = {"torch", "torchvision", "timm", "safetensors", "onnxruntime"}
+_TRAIN_EXTRA = {"torch", "torchvision", "timm", "safetensors", "onnx", "onnxruntime"}
 
 app = typer.Typer(
     help="Find pests and leaf spots, make models, and score spraying flights.",

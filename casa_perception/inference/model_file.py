@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 
 import cv2
 import numpy as np
-import onnx
+from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 from pydantic import BaseModel, Field, model_validator
 
 from casa_perception.config import parsed
@@ -17,6 +18,7 @@ from casa_perception.errors import CasaError, unknown_name
 METADATA_KEY = "casa_perception"
 INPUT_NAME, OUTPUT_NAME = "frame", "cells"
 SHIPPED_FOLDER = Path(__file__).parents[1] / "models"
+_METADATA_FIELD = 14  # ModelProto.metadata_props, whose entries are a key (1) and a value (2).
 MAX_MODEL_BYTES = 1 << 29
 # Sound INT8 kernels differ by rounding alone, by under a third of these.
 _MAX_MEAN_LOGIT_ERROR, _MAX_MEAN_DISTANCE_ERROR = 0.6, 0.25
@@ -81,6 +83,17 @@ def find_model(model: str | Path) -> Path:
     raise unknown_name("model", str(model), shipped)
 
 
+def _metadata(graph: bytes) -> dict[bytes, bytes]:
+    """Read as plain protobuf, since importing onnx would double the node's start."""
+
+    def fields(message: bytes, number: int) -> list[bytes]:
+        found = UnknownFieldSet(Empty.FromString(message))
+        return [f.data for f in found if f.field_number == number and isinstance(f.data, bytes)]
+
+    entries = fields(graph, _METADATA_FIELD)
+    return {b"".join(fields(entry, 1)): b"".join(fields(entry, 2)) for entry in entries}
+
+
 def read_model(model: str | Path) -> ModelFile:
     path = find_model(model)
     if path.stat().st_size > MAX_MODEL_BYTES:
@@ -90,8 +103,8 @@ def read_model(model: str | Path) -> ModelFile:
     graph = path.read_bytes()
     remedy = "`casa export` makes one from a checkpoint."
     try:
-        metadata = {entry.key: entry.value for entry in onnx.load_from_string(graph).metadata_props}
-        return ModelFile(path, graph, parsed(ModelInfo, metadata[METADATA_KEY], str(path)))
+        text = _metadata(graph)[METADATA_KEY.encode()].decode(errors="replace")
+        return ModelFile(path, graph, parsed(ModelInfo, text, str(path)))
     except DecodeError as error:
         raise CasaError(f"{path} is cut short or is not an ONNX model. {remedy}") from error
     except KeyError as error:

@@ -15,8 +15,11 @@ import openvino  # noqa: E402
 class OpenVinoBackend:
     def __init__(self, graph: bytes) -> None:
         core = openvino.Core()
-        # Newer CPUs would otherwise run the float layers in bfloat16, which blurs the boxes.
-        options = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
+        options = {
+            "PERFORMANCE_HINT": "LATENCY",
+            # Newer CPUs would otherwise run the float layers in bfloat16, which blurs the boxes.
+            "INFERENCE_PRECISION_HINT": "f32",
+        }
         try:
             compiled = core.compile_model(core.read_model(graph), "CPU", options)
         except RuntimeError as error:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from casa_perception.model.layers import conv3x3
 from casa_perception.model.max_filter import MaxFilter
@@ -12,6 +13,10 @@ from casa_perception.model.sizes import Architecture
 DISTANCE_BINS = 12
 """The one-to-many branch gives each side's distance as a distribution over this many strides."""
 _RARE_OBJECT_LOGIT = -6.0
+
+
+def _as_cells(maps: Sequence[Tensor]) -> Tensor:
+    return torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], dim=1)
 
 
 class Branch(nn.Module):
@@ -35,14 +40,12 @@ class Branch(nn.Module):
 
     def forward(self, levels: Sequence[Tensor]) -> Tensor:
         """Shape (batch, cells, channels), with P2's cells first, row by row."""
-        maps = [
-            predictor(tower(level))
-            for tower, predictor, level in zip(self.towers, self.predictors, levels, strict=True)
-        ]
+        boxes, logits, split = [], [], self.box_channels
+        for tower, predictor, level in zip(self.towers, self.predictors, levels, strict=True):
+            # Two halves of one layer: splitting its output instead costs a slow copy in flight.
+            features, (weight, bias) = tower(level), predictor.parameters()
+            boxes.append(functional.conv2d(features, weight[:split], bias[:split]))
+            logits.append(functional.conv2d(features, weight[split:], bias[split:]))
         if self.max_filter is not None:
-            logits = self.max_filter([level[:, self.box_channels :] for level in maps])
-            maps = [
-                torch.cat([level[:, : self.box_channels], own], dim=1)
-                for level, own in zip(maps, logits, strict=True)
-            ]
-        return torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], dim=1)
+            logits = self.max_filter(logits)
+        return torch.cat([_as_cells(boxes), _as_cells(logits)], dim=2)

@@ -4,6 +4,7 @@ import threading
 from time import perf_counter
 from typing import Any
 
+import cv2
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.clock import Clock, ClockType
@@ -225,4 +226,5 @@ class PerceptionNode(ClosingNode):
 
 
 def main() -> None:
+    cv2.setNumThreads(1)  # Its pool would fight the network's for the same cores.
     run(PerceptionNode)

@@ -7,14 +7,17 @@ import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import rclpy
 from ament_index_python.packages import get_package_share_directory
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
+from rclpy.publisher import Publisher, PublisherEventCallbacks
 from rclpy.signals import SignalHandlerOptions
+from rclpy.subscription import Subscription, SubscriptionEventCallbacks
 
-from casa_perception.allocator import reuse_large_buffers
+from casa_perception.allocator import release_freed_memory, reuse_large_buffers
 from casa_perception.errors import NEEDS_OPERATOR, CasaError
 
 
@@ -22,6 +25,16 @@ class ClosingNode(Node):
     """A node that gets a last word while its publishers still work."""
 
     finished = False
+
+    # rclpy polls a default QoS-event handler for every endpoint on each wake-up. That is a third
+    # of the executor's time, and our QoS matches any publisher's.
+    def create_publisher(self, *arguments: Any, **options: Any) -> Publisher:
+        quiet = PublisherEventCallbacks(use_default_callbacks=False)
+        return super().create_publisher(*arguments, **options, event_callbacks=quiet)
+
+    def create_subscription(self, *arguments: Any, **options: Any) -> Subscription:
+        quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
+        return super().create_subscription(*arguments, **options, event_callbacks=quiet)
 
     def close(self) -> None: ...
 
@@ -46,6 +59,7 @@ def run(make_node: Callable[[], ClosingNode]) -> None:
             signal.signal(number, lambda *_: setattr(node, "finished", True))
         executor = SingleThreadedExecutor()
         executor.add_node(node)
+        release_freed_memory()
         gc.freeze()  # Otherwise a full collection walks every imported module in mid-flight.
         try:
             while not node.finished:

@@ -14,9 +14,8 @@ from onnxruntime.quantization import CalibrationDataReader, CalibrationMethod, q
 from casa_perception.inference.model_file import INPUT_NAME, OUTPUT_NAME
 from casa_perception.model.network import CasaYolo, FlightGraph
 
-# The head's last layers, the gates on pooled features, and the Sobel path.
+# The gates on pooled features, and the Sobel path's input.
 _FLOAT_LAYERS = (
-    "predictors",
     "cross_scale/weights",
     "stride_mlp",
     "excite",
@@ -35,8 +34,8 @@ class _Canvases(CalibrationDataReader):
 
 
 def _stays_float(node: onnx.NodeProto) -> bool:
-    is_sobel = node.name.startswith("/acg") and node.name.count("/") == 2
-    return is_sobel or any(part in node.name for part in _FLOAT_LAYERS)
+    # The head's last convolutions and the Sobel one are calls, with no layer of their own.
+    return node.name.count("/") == 2 or any(part in node.name for part in _FLOAT_LAYERS)
 
 
 def quantised_graph(
