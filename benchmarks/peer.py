@@ -1,7 +1,7 @@
 """The peer: Ultralytics in OpenVINO INT8, always in a process of its own.
 
 Its weights are untrained, which costs the network nothing and spares it all work on boxes.
-Usage: peer.py export NAME FOLDER | peer.py node MODEL
+Usage: peer.py export NAME FOLDER | peer.py node MODEL | peer.py predict MODEL PHOTO
 """
 
 import os
@@ -11,6 +11,7 @@ from pathlib import Path
 os.environ |= {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false"}
 
 import numpy as np
+from python_calls import time_sizes
 from ultralytics import YOLO
 
 INPUT_PX = (384, 640)
@@ -54,5 +55,8 @@ def node(path: str) -> None:
 if __name__ == "__main__":
     if sys.argv[1] == "export":
         export(sys.argv[2], Path(sys.argv[3]))
-    else:
+    elif sys.argv[1] == "node":
         node(sys.argv[2])
+    else:
+        model = YOLO(sys.argv[2], task="detect")
+        time_sizes(lambda frame: model.predict(frame, imgsz=INPUT_PX, verbose=False), sys.argv[3])

@@ -1,8 +1,11 @@
-"""720p frame in to detections out through ROS, beside Ultralytics in a plain rclpy node."""
+"""Our speed beside Ultralytics in OpenVINO INT8: through ROS, Python and the command line."""
 
 import argparse
+import json
+import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +15,9 @@ from ros_driver import Driver, Timing
 from casa_perception.files import cache_folder
 from casa_perception.ros.process import prepare_for_large_frames
 
-_PEER = [sys.executable, str(Path(__file__).with_name("peer.py"))]
+_HERE = Path(__file__).parent
+_PEER = [sys.executable, str(_HERE / "peer.py")]
+_PHOTOS = 500
 _PEER_MODELS = ("yolo11n", "yolo26n")
 
 
@@ -28,12 +33,47 @@ def _peer_model(name: str) -> Path:
 def _figures(rounds: list[Timing]) -> dict[str, float]:
     latencies_ms = 1e3 * np.concatenate([timing.latencies_s for timing in rounds])
     return {
-        "Frame to detections, median (ms)": np.median(latencies_ms),
-        "Frame to detections, p99 (ms)": np.percentile(latencies_ms, 99),
-        "Frames answered when flooded (/s)": np.median([timing.flooded_hz for timing in rounds]),
-        "Memory (MB)": np.median([timing.memory_mb for timing in rounds]),
-        "Start to first detection (s)": np.median([timing.start_s for timing in rounds]),
+        "ROS, 720p to detections, median (ms)": np.median(latencies_ms),
+        "ROS, 720p to detections, p99 (ms)": np.percentile(latencies_ms, 99),
+        "ROS, frames answered when flooded (/s)": np.median(
+            [timing.flooded_hz for timing in rounds]
+        ),
+        "Node's memory (MB)": np.median([timing.memory_mb for timing in rounds]),
+        "Node's start to first detection (s)": np.median([timing.start_s for timing in rounds]),
     }
+
+
+def _python_figures(commands: dict[str, list[str]], rounds: int) -> dict[str, dict[str, float]]:
+    runs: dict[str, list[dict[str, float]]] = {name: [] for name in commands}
+    for _ in range(rounds):
+        for name, command in commands.items():
+            runs[name].append(json.loads(subprocess.check_output(command).splitlines()[-1]))
+    return {
+        name: {
+            f"Python call, {size} (ms)": np.median([run[size] for run in own]) for size in own[0]
+        }
+        for name, own in runs.items()
+    }
+
+
+def _offline_figures(models: dict[str, str], rounds: int) -> dict[str, dict[str, float]]:
+    photos = sorted((cache_folder() / "peers" / "train" / "images").iterdir())
+    folder = cache_folder() / "peers" / "photos"
+    folder.mkdir(exist_ok=True)
+    for index in range(_PHOTOS):
+        (folder / f"{index}.jpg").write_bytes(photos[index % len(photos)].read_bytes())
+    calls = {"ours": [sys.executable, str(_HERE / "python_calls.py"), str(photos[0])]}
+    calls |= {name: [*_PEER, "predict", model, str(photos[0])] for name, model in models.items()}
+    figures = _python_figures(calls, rounds)
+    yolo = ["yolo", "detect", "predict", f"source={folder}", "imgsz=384,640", "save=False"]
+    commands = {"ours": ["casa", "detect", str(folder), "--backend", "openvino"]}
+    commands |= {name: [*yolo, f"model={model}"] for name, model in models.items()}
+    offline = os.environ | {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false"}
+    for name, command in commands.items():
+        started_s = time.perf_counter()
+        subprocess.run(command, check=True, capture_output=True, env=offline, cwd=folder.parent)
+        figures[name][f"Command line, {_PHOTOS} photos (s)"] = time.perf_counter() - started_s
+    return figures
 
 
 def main() -> None:
@@ -52,7 +92,8 @@ def main() -> None:
             "backend:=openvino",
         ]
     }
-    commands |= {name: [*_PEER, "node", str(_peer_model(name))] for name in _PEER_MODELS}
+    models = {name: str(_peer_model(name)) for name in _PEER_MODELS}
+    commands |= {name: [*_PEER, "node", model] for name, model in models.items()}
     prepare_for_large_frames()
     rclpy.init()
     driver, timings = Driver(), {name: [] for name in commands}
@@ -61,7 +102,8 @@ def main() -> None:
             timings[name].append(driver.measure(command))
     if not driver.pulses:
         raise SystemExit("Our node planned no pulse, so it was not timed at full work.")
-    figures = {name: _figures(own) for name, own in timings.items()}
+    offline = _offline_figures(models, rounds)
+    figures = {name: _figures(own) | offline[name] for name, own in timings.items()}
     print("| | Ours | YOLO11n | YOLO26n | Times better |\n|---|---|---|---|---|")
     for row, ours in figures["ours"].items():
         peers = np.array([figures[name][row] for name in _PEER_MODELS])

@@ -226,3 +226,15 @@ def test_targets_do_not_outlive_a_gap_in_the_odometry():
     aircraft.silent.remove("odometry")
     assert aircraft.fly(1).hold is None
     assert not aircraft.pulses()
+
+
+def test_repeated_and_reordered_messages_add_no_dose():
+    plain, muddled = Aircraft([(6, 0.25)]), Aircraft([(6, 0.25)])
+    plain.fly(2)
+    for _ in range(50):
+        muddled.fly(0.04)
+        muddled.see()
+        muddled.see(age_s=0.2)
+        old = odometry(muddled.now_s - 0.3, muddled.position - (1.5, 0, 0))
+        muddled.pipeline.add("odometry", 0, old, muddled.now_s)
+    assert muddled.doses == plain.doses != []

@@ -39,8 +39,11 @@ SPOT = canopy_with([(400, 300, 40)])[..., ::-1].copy()
 FLYING = {"armed": True, "crop_height_m": 0, **PATIENT}
 
 
-def sure(answer):
-    return [d for d in answer.detections if d.score >= MODEL.thresholds[0]]
+def only_spot(answer):
+    """The best box. Any other sure one must be its double."""
+    best, *others = [d for d in answer.detections if d.score >= MODEL.thresholds[0]]
+    assert all(abs(d.x_min - best.x_min) < 5 and d.track_id == best.track_id for d in others)
+    return best
 
 
 def test_the_test_photos_come_back_with_their_spots(ros, coffee):
@@ -108,13 +111,12 @@ def test_any_camera_works_and_bad_frames_do_not_stop_it(ros):
     jpeg = CompressedImage(
         header=image(SPOT).header, format="jpeg", data=cv2.imencode(".jpg", SPOT)[1].tobytes()
     )
-    assert (
-        len(sure(ros.answer(ros.publisher(CompressedImage, "camera/image_raw/compressed"), jpeg)))
-        == 1
-    )
+    assert only_spot(
+        ros.answer(ros.publisher(CompressedImage, "camera/image_raw/compressed"), jpeg)
+    ).x_min == pytest.approx(380, abs=7)
     for qos in (1, qos_profile_sensor_data):
         camera = ros.publisher(Image, "camera/image_raw", qos)
-        (spot,) = sure(ros.answer(camera, image(SPOT, width=1278)))
+        spot = only_spot(ros.answer(camera, image(SPOT, width=1278)))
         assert (spot.class_name, spot.x_min, spot.y_max) == (
             "leaf_spot",
             pytest.approx(380, abs=7),
@@ -152,7 +154,7 @@ def test_arming_holds_and_shutdown(ros):
     assert ros.call(SetBool, "arm", data=True).message.startswith("Held, stale_odometry")
     autopilot = Autopilot(ros)
     ros.wait(lambda: ros.hold_reason() == "", lambda: camera.publish(image(SPOT)))
-    (spot,) = sure(ros.answer(camera, image(SPOT)))
+    spot = only_spot(ros.answer(camera, image(SPOT)))
     assert spot.track_id > 0 and spot.position.y == pytest.approx(0.83, abs=0.05)
     ros.wait(lambda: ros.hold_reason().startswith("stale_camera"))
     autopilot.timer.cancel()

@@ -20,7 +20,7 @@ INPUT_NAME, OUTPUT_NAME = "frame", "cells"
 SHIPPED_FOLDER = Path(__file__).parents[1] / "models"
 _METADATA_FIELD = 14  # ModelProto.metadata_props, whose entries are a key (1) and a value (2).
 MAX_MODEL_BYTES = 1 << 29
-# Sound INT8 kernels differ by rounding alone, by under a third of these.
+# Sound INT8 kernels differ by rounding alone, by about a quarter of these at most.
 _MAX_MEAN_LOGIT_ERROR, _MAX_MEAN_DISTANCE_ERROR = 0.6, 0.25
 
 

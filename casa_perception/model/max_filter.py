@@ -1,4 +1,4 @@
-"""Lateral inhibition for the one-to-one branch, after DeFCN's 3D max filtering.
+"""Lateral inhibition for the one-to-one branch.
 
 Each level's tower is small and sees nothing of the other levels, so alone it cannot tell whether
 a neighbouring cell is already reporting the same object.
