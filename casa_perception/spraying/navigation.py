@@ -78,10 +78,10 @@ class Navigation:
         moved = None if latest is None else jump_between(latest, pose)
         if latest is not None and pose.time_s - latest.time_s > MAX_GAP_S:
             moved = np.zeros(3)  # A gap may hide a reset, of a size that nobody knows.
-            self.poses.clear()
         elif moved is not None:
             detail = f"the pose jumped by {math.hypot(*moved):.1f} m, or turned at once"
             self._note_fault(Reason.ODOMETRY_JUMP, detail, now_s)
+        if moved is not None:
             self.poses.clear()
             self.fix_s = None
             if self.range_s is not None and self.crop_z_m is not None:
