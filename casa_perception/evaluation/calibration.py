@@ -20,7 +20,8 @@ _MAX_SIGHTINGS = 100_000
 _SMOOTHING_S = 0.25
 _RAY_NOISE = 0.004
 _HEIGHT_ERROR_M = 0.1
-_SAME_TARGET_M = 0.12
+_SAME_TARGET_M = 0.08
+_TRIAL_SHIFTS_S = sorted(np.linspace(-0.06, 0.06, 31), key=abs)
 _FOLDS = 8
 _MAX_TIME_ERROR_S, _MAX_ANGLE_ERROR_DEG = 0.01, 0.75
 
@@ -80,8 +81,12 @@ class Calibrator(Observer):
         fit = _Fit(np.array(self._poses), self._pipeline.cameras[camera].mount)
         values = fit.solve(rows, rows[:, 3], fit.start)
         # The same target seen again from the other way is the strongest evidence of all.
-        groups = fit.joined_tracks(rows, values)
-        values = fit.solve(rows, groups, values)
+        # One pass alone hardly fixes the time, so find the offset at which most tracks pair up.
+        trials = [values + np.array([shift_s, 0, 0, 0, 0]) for shift_s in _TRIAL_SHIFTS_S]
+        values = min(trials, key=lambda trial: len(set(fit.joined_tracks(rows, trial))))
+        for _ in range(2):
+            groups = fit.joined_tracks(rows, values)
+            values = fit.solve(rows, groups, values)
         # A jackknife over stretches of the flight, since errors within one are not independent.
         folds = np.searchsorted(np.unique(groups), groups) * _FOLDS // len(np.unique(groups))
         partial = [fit.solve(rows[folds != k], groups[folds != k], values) for k in range(_FOLDS)]
