@@ -9,7 +9,9 @@ import hashlib
 import json
 import pickle
 import tempfile
+import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +22,13 @@ from flights import add_bees, fly, score, with_bee_class
 import casa_perception.simulation
 from casa_perception.evaluation.calibration import Calibrator
 from casa_perception.evaluation.events import Event
-from casa_perception.evaluation.replay import seeing_with
+from casa_perception.evaluation.replay import Replay, seeing_with
 from casa_perception.files import cache_folder, replacing
 from casa_perception.inference.detector import Detector
 from casa_perception.inference.model_file import read_model
+from casa_perception.pipeline import Pipeline
 from casa_perception.settings import Settings
+from casa_perception.simulation.field import Thing
 from casa_perception.simulation.flight import FlightPlan
 from casa_perception.simulation.simulator import ORIGIN_LON_LAT, Simulator
 from casa_perception.spraying.georeference import Georeference
@@ -136,9 +140,34 @@ def calibration() -> None:
         )
 
 
+def planning() -> None:
+    """The planner's own time in a field crowded enough for 200 live targets."""
+    simulator = Simulator(FlightPlan(seconds=11), _RIG)
+    places = np.random.default_rng(0).uniform((0, -3), (60, 3), (800, 2))
+    simulator.field.things += [Thing(x_m, y_m, 0.05, "leaf_spot") for x_m, y_m in places]
+    replay, live = Replay(_RIG, _MODEL.info, lambda image: image.seen, []), []
+    times_s: dict[str, list[float]] = {"command": [], "add_detections": []}
+
+    def timed(name: str, *arguments: Any) -> Any:
+        started_s = time.perf_counter()
+        result = getattr(Pipeline, name)(replay.pipeline, *arguments)
+        times_s[name].append(time.perf_counter() - started_s)
+        live.append(len(replay.pipeline.tracker.tracks))
+        return result
+
+    for name in times_s:
+        setattr(replay.pipeline, name, partial(timed, name))
+    replay.run(fly(simulator, _RIG.cameras, None))
+    command_ms, frame_ms = (1e3 * np.median(own) for own in times_s.values())
+    print(
+        f"{np.median(live):.0f} live targets: {command_ms:.2f} ms a command, {frame_ms:.2f} ms a frame"
+    )
+
+
 def main() -> None:
     parts = {
-        part.__name__: part for part in (reference, baseline, envelope, tilted, vetoes, calibration)
+        part.__name__: part
+        for part in (reference, baseline, envelope, tilted, vetoes, calibration, planning)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
