@@ -159,9 +159,7 @@ def planning() -> None:
         setattr(replay.pipeline, name, partial(timed, name))
     replay.run(fly(simulator, _RIG.cameras, None))
     command_ms, frame_ms = (1e3 * np.median(own) for own in times_s.values())
-    print(
-        f"{np.median(live):.0f} live targets: {command_ms:.2f} ms a command, {frame_ms:.2f} ms a frame"
-    )
+    print(f"{np.median(live):.0f} tracks: {command_ms:.2f} ms a command, {frame_ms:.2f} ms a frame")
 
 
 def main() -> None:

@@ -242,7 +242,7 @@ def test_the_preflight_check_says_what_to_fix_and_then_what_the_rig_can_do(ros, 
     Flight(ros)
     status, text = check("--remap", "odometry:=odom", "--remap", "camera/image_raw:=nothing")
     assert status == 1 and f"FIX  {ros.namespace}/odom: silent" in text
-    assert f"Image topics that exist: {ros.namespace}/camera/image_raw" in text
+    assert f"{ros.namespace}/camera/image_raw" in text.split("Image topics that exist")[1]
     (tmp_path / "c.yaml").write_text("/**:\n  ros__parameters: {crop_height_m: 0}")
     _, text = check("--config", tmp_path / "c.yaml")
     assert "camera/image_raw (reliable)" in text and "sees targets from 6 cm" in text

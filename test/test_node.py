@@ -2,6 +2,9 @@
 
 import itertools
 import json
+import os
+import re
+import signal
 import subprocess
 import time
 
@@ -106,7 +109,7 @@ def test_a_real_lesion_gives_pulses_on_its_nozzle(ros, coffee, column_px, nozzle
 def test_any_camera_works_and_bad_frames_do_not_stop_it(ros):
     node = ros.start("perception_node")
     ros.node.create_publisher(Image, "camera/imag_raw", 1)
-    ros.wait(lambda: f"exist: {ros.namespace}/camera/imag_raw" in ros.log(node))
+    ros.wait(lambda: f"{ros.namespace}/camera/imag_raw" in ros.log(node))
     assert "OpenVINO INT8" in ros.log(node) or "TensorRT" in ros.log(node)
     jpeg = CompressedImage(
         header=image(SPOT).header, format="jpeg", data=cv2.imencode(".jpg", SPOT)[1].tobytes()
@@ -302,7 +305,12 @@ def test_the_launch_file(ros):
     arguments = f"namespace:={ros.namespace}", "simulate:=true"
     launch = ros.run("ros2", "launch", "casa_perception", "drone.launch.py", *arguments)
     ros.wait(lambda: any(command.pulses for command in ros.heard["spray_command"]))
-    launch.send_signal(2)
+    crashed_pid = int(re.search(r"perception_node.*pid \[(\d+)", ros.log(launch))[1])
+    os.kill(crashed_pid, signal.SIGKILL)
+    ros.spin(0.5)
+    ros.heard["spray_command"].clear()
+    ros.wait(lambda: any(command.pulses for command in ros.heard["spray_command"]))
+    launch.send_signal(signal.SIGINT)
     assert launch.wait(60) == 0
 
 
