@@ -46,9 +46,10 @@ class CameraInput:
                     self._subscription = node.create_subscription(kind, topic, self._on_image, qos)
                     self._matched = topic, reliability
                     node.get_logger().info(f"Taking frames from {self.description}.")
+                self._complain_at_s = time.monotonic() + _PATIENCE_S
                 return
         if time.monotonic() >= self._complain_at_s:
-            self._complain_at_s += 10 * _PATIENCE_S
+            self._complain_at_s = time.monotonic() + 10 * _PATIENCE_S
             node.get_logger().warning(
                 f"Nobody publishes {self._choices[0][0]}. {self.other_topics()}"
             )
