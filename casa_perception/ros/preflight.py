@@ -26,6 +26,7 @@ from casa_perception.stamps import seconds
 _MIN_RATES_HZ = {"image": 10, "odometry": 15, "range": 2}
 _MAX_LOST_SHARE = 0.1
 _TIMED_RUNS = 10
+_DISCOVERY_S = 7.0
 _WITHOUT = {
     "wind": "drift is not allowed for",
     "range": "the height comes from crop_height_m",
@@ -60,8 +61,12 @@ class Preflight:
             self._pipeline.add(role, camera, message, now_s)
 
     def listen(self, duration_s: float) -> None:
-        executor, until_s = SingleThreadedExecutor(), time.monotonic() + duration_s
+        """From the first message on, since DDS can take seconds to find the publishers."""
+        executor, until_s = SingleThreadedExecutor(), time.monotonic() + _DISCOVERY_S
         executor.add_node(self._node)
+        while not self._arrivals and time.monotonic() < until_s:
+            executor.spin_once(timeout_sec=0.05)
+        until_s = time.monotonic() + duration_s
         while time.monotonic() < until_s:
             executor.spin_once(timeout_sec=0.05)
         self._ended_s = self._now_s()
