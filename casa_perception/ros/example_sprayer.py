@@ -25,12 +25,12 @@ class ExampleSprayer(ClosingNode):
         )
 
     def _on_command(self, message: SprayCommand) -> None:
-        self._follower.receive(message, self.get_clock().now().nanoseconds * 1e-9)
+        self._follower.receive(message, self.now_s())
         self._switch()
 
     def _switch(self) -> None:
         """Set the valves, then sleep until the next edge. The last one is the watchdog's."""
-        duties, wait_s = self._follower.state(self.get_clock().now().nanoseconds * 1e-9)
+        duties, wait_s = self._follower.state(self.now_s())
         self.drive(duties)
         self._alarm.timer_period_ns = int(max(min(wait_s, _IDLE_S), 1e-4) * 1e9)
         self._alarm.reset()

@@ -33,9 +33,6 @@ class MavlinkSprayer(ClosingNode):
             f"Closing all valves, and waiting for {self._settings.endpoint} to confirm."
         )
 
-    def _now_s(self) -> float:
-        return float(self.get_clock().now().nanoseconds * 1e-9)
-
     def _on_command(self, message: SprayCommand) -> None:
         self._settings.refuse_simulated(message.simulated, "spray_command is marked as simulated")
         count = len(self._settings.outputs)
@@ -44,13 +41,13 @@ class MavlinkSprayer(ClosingNode):
                 raise CasaError(
                     f"A command is for nozzle {pulse.nozzle}, but outputs lists only {count}."
                 )
-        self._follower.receive(message, self._now_s())
+        self._follower.receive(message, self.now_s())
 
     def _drive(self) -> None:
         try:
             while not self.finished:
                 was_responsive = self._valves.responsive
-                self._valves.drive(self._follower.state(self._now_s())[0])
+                self._valves.drive(self._follower.state(self.now_s())[0])
                 if self._valves.responsive and not was_responsive:
                     self.get_logger().info("The autopilot answers, so valves may open.")
                 elif was_responsive and not self._valves.responsive:

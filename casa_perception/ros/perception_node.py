@@ -92,9 +92,6 @@ class PerceptionNode(ClosingNode):
             self._pipeline.armed = False
             self.get_logger().warning("Starting disarmed, since the operator disarmed this job.")
 
-    def _now_s(self) -> float:
-        return float(self.get_clock().now().nanoseconds * 1e-9)
-
     def _send_settings(self) -> None:
         """For a bag, so that a replay can repeat the flight."""
         in_force = self._pipeline.settings.model_copy(update={"armed": self._pipeline.armed})
@@ -124,7 +121,7 @@ class PerceptionNode(ClosingNode):
         if role == "odometry":
             self._world_frame = frame_id
         with self._lock:
-            self._pipeline.add(role, camera, message, self._now_s())
+            self._pipeline.add(role, camera, message, self.now_s())
             self._announce_news()
 
     def _process(self, camera: int, image: Any) -> None:
@@ -143,14 +140,14 @@ class PerceptionNode(ClosingNode):
 
     def _answer(self, camera: int, image: Any) -> None:
         pipeline, header, stamp_s = self._pipeline, image.header, seconds(image.header.stamp)
-        age_s, ticks_s = self._now_s() - stamp_s, [perf_counter()]
+        age_s, ticks_s = self.now_s() - stamp_s, [perf_counter()]
         frame = decode_frame(image)
         ticks_s.append(perf_counter())
         found = self._detector.detect(*frame)
         ticks_s.append(perf_counter())
         size_px = frame.pixels.shape[1], frame.pixels.shape[0]
         with self._lock:
-            placed = pipeline.add_detections(camera, stamp_s, size_px, found, self._now_s())
+            placed = pipeline.add_detections(camera, stamp_s, size_px, found, self.now_s())
         ticks_s.append(perf_counter())
         self._detections.publish(
             conversion.detection_array(header, found, placed, pipeline.rules.names)
@@ -175,8 +172,8 @@ class PerceptionNode(ClosingNode):
             )
 
     def _announce_news(self) -> None:
-        if self._pipeline.has_news(self._now_s()):
-            self._publish(self._pipeline.command(self._now_s()))
+        if self._pipeline.has_news(self.now_s()):
+            self._publish(self._pipeline.command(self.now_s()))
 
     def _send_spots(self) -> None:
         if self._spots.heard:
@@ -185,20 +182,18 @@ class PerceptionNode(ClosingNode):
                     self._pipeline.planner.planned_doses(),
                     self._pipeline.navigation.crop_z_m,
                 )
-            header = Header(
-                stamp=conversion.time_message(self._now_s()), frame_id=self._world_frame
-            )
+            header = Header(stamp=conversion.time_message(self.now_s()), frame_id=self._world_frame)
             self._spots.publish(header, planned, crop_z_m or 0.0)
 
     def _send_command(self) -> None:
         with self._lock:
             self._pipeline.log_failure = self._job.failure if self._job else ""
-            self._publish(self._pipeline.command(self._now_s()))
+            self._publish(self._pipeline.command(self.now_s()))
 
     def _send_diagnostics(self) -> None:
         with self._lock:
             statuses = self._diagnostics.statuses(self._pipeline, self._hold)
-        header = Header(stamp=conversion.time_message(self._now_s()))
+        header = Header(stamp=conversion.time_message(self.now_s()))
         self._health.publish(DiagnosticArray(header=header, status=statuses))
 
     def _arm(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
@@ -217,7 +212,7 @@ class PerceptionNode(ClosingNode):
 
     def close(self) -> None:
         with self._lock:
-            self._pipeline.armed, now_s = False, self._now_s()
+            self._pipeline.armed, now_s = False, self.now_s()
             self._pipeline.planner.stop(now_s)
             self._publish(Command(now_s, now_s, hold=Hold(Reason.SHUTDOWN, "the node is stopping")))
         self._frames.close()

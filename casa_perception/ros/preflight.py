@@ -17,7 +17,7 @@ from casa_perception.inference.frames import decode_frame
 from casa_perception.pipeline import Pipeline
 from casa_perception.ros.diagnostics import LOSS_CURE
 from casa_perception.ros.inputs import subscribe_to_inputs
-from casa_perception.ros.process import prepare_for_large_frames
+from casa_perception.ros.process import ClosingNode, prepare_for_large_frames
 from casa_perception.settings import Settings
 from casa_perception.spraying.gate import input_hold
 from casa_perception.spraying.reach import reach
@@ -44,16 +44,13 @@ class Preflight:
         self._pipeline = Pipeline(settings, self._detector.info)
         prepare_for_large_frames()
         rclpy.init(args=["casa", *ros_arguments])
-        self._node = rclpy.create_node("casa_check")
+        self._node = ClosingNode("casa_check")
         self._arrivals: dict[tuple[str, int], list[tuple[float, float]]] = defaultdict(list)
         self._images: dict[int, Any] = {}
         self._cameras = subscribe_to_inputs(self._node, settings, self._on_input)
 
-    def _now_s(self) -> float:
-        return float(self._node.get_clock().now().nanoseconds * 1e-9)
-
     def _on_input(self, role: str, camera: int, message: Any) -> None:
-        now_s = self._now_s()
+        now_s = self._node.now_s()
         self._arrivals[role, camera].append((now_s, seconds(message.header.stamp)))
         if role == "image":
             self._images[camera] = message
@@ -69,7 +66,7 @@ class Preflight:
         until_s = time.monotonic() + duration_s
         while time.monotonic() < until_s:
             executor.spin_once(timeout_sec=0.05)
-        self._ended_s = self._now_s()
+        self._ended_s = self._node.now_s()
 
     def _rate_and_age(self, role: str, camera: int) -> tuple[float, float]:
         arrived_s, stamps_s = np.transpose(self._arrivals[role, camera])

@@ -36,6 +36,9 @@ class ClosingNode(Node):
         quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
         return super().create_subscription(*arguments, **options, event_callbacks=quiet)
 
+    def now_s(self) -> float:
+        return float(self.get_clock().now().nanoseconds * 1e-9)
+
     def close(self) -> None: ...
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from casa_perception.settings import Settings
 from casa_perception.simulation.field import Thing
 from casa_perception.simulation.flight import FlightPlan, State
+from casa_perception.spraying.swath import nozzle_positions
 
 FIELD_TOPIC, FRAME_TOPIC = "truth/field", "truth/frame"
 Vector = tuple[float, float, float]
@@ -29,10 +30,7 @@ class Sprayer(BaseModel, frozen=True):
     def of(cls, settings: Settings) -> "Sprayer":
         count = len(settings.nozzle_left_m)
         return cls(
-            nozzles=[
-                (settings.boom_forward_m, left, settings.boom_up_m)
-                for left in settings.nozzle_left_m
-            ],
+            nozzles=nozzle_positions(settings).tolist(),
             open_lags_s=np.broadcast_to(settings.valve_open_lag_s, count).tolist(),
             close_lags_s=np.broadcast_to(settings.valve_close_lag_s, count).tolist(),
             spacing_m=settings.nozzle_spacing_m,
