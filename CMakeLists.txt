@@ -18,7 +18,10 @@ rosidl_generate_interfaces(${PROJECT_NAME}
 
 # The message generator has made a Python package of this name already, and ours joins it.
 install(DIRECTORY casa_perception DESTINATION "${PYTHON_INSTALL_DIR}" PATTERN __pycache__ EXCLUDE)
-install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
+# config/recipes is a link into the Python package, which is installed above.
+install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME}
+  PATTERN __pycache__ EXCLUDE PATTERN recipes EXCLUDE
+)
 
 foreach(node perception_node mavlink_sprayer example_sprayer simulator_node)
   configure_file(scripts/node.in nodes/${node} @ONLY)

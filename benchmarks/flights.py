@@ -55,10 +55,10 @@ def fly(
             message = sent.make()
             header = message.header if role == "camera_info" else header
             if role == FRAME_TOPIC:
-                frame = FrameTruth.model_validate_json(message.data)
+                frame = FrameTruth.of_message(message)
                 truths[frame.stamp_ns] = np.reshape(frame.boxes, (-1, 4))
         elif see is not None:
-            message = SimpleNamespace(header=header, seen=see(sent.make())._replace(frame=None))
+            message = SimpleNamespace(header=header, seen=see(sent.make()))
         else:
             boxes = rng.normal(truths.pop(nanoseconds(header.stamp)), _BOX_NOISE_PX)
             seen = _detections((boxes, np.full(len(boxes), 0.9), np.zeros(len(boxes), int)))
@@ -69,7 +69,7 @@ def fly(
 
 def add_bees(events: Sequence[Event], every: int) -> list[Event]:
     """The flight with a bee 15 cm from every so many targets, weakly detected while in view."""
-    field = FieldTruth.model_validate_json(events[0].message.data)
+    field = FieldTruth.of_message(events[0].message)
     bees = [
         Thing(thing.x_m + 0.15 * np.cos(index), thing.y_m + 0.15 * np.sin(index), 0.02, "bee")
         for index, thing in enumerate(field.things[::every])
@@ -80,7 +80,7 @@ def add_bees(events: Sequence[Event], every: int) -> list[Event]:
     changed, states = [events[0]._replace(message=SimpleNamespace(data=data))], {}
     for event in events[1:]:
         if event.role == FRAME_TOPIC:
-            frame = FrameTruth.model_validate_json(event.message.data)
+            frame = FrameTruth.of_message(event.message)
             states[frame.stamp_ns] = frame.state()
         elif event.role == "image":
             header, found = event.message.header, event.message.seen.found

@@ -1,25 +1,30 @@
 """The peer: Ultralytics in OpenVINO INT8, always in a process of its own.
 
 Its weights are untrained, which costs the network nothing and spares it all work on boxes.
-Usage: peer.py export NAME FOLDER | peer.py node MODEL | peer.py predict MODEL PHOTO
+Usage: peer.py export NAME FOLDER | node MODEL | predict MODEL PHOTO | train DATA CROP_PX BATCH
 """
 
 import os
 import sys
+import tempfile
+import time
 from pathlib import Path
+from typing import Any
 
 os.environ |= {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false"}
 
 import numpy as np
-from python_calls import time_sizes
+import torch
+from python_calls import time_calls
 from ultralytics import YOLO
 
 INPUT_PX = (384, 640)
 
 
-def export(name: str, folder: Path) -> None:
+def export(name: str, cache: str) -> None:
     from casa_perception.simulation.training_photos import write_training_photos
 
+    folder = Path(cache)
     write_training_photos(folder, "leaf_spot", 8)
     os.chdir(folder)
     Path("data.yaml").write_text("train: train/images\nval: train/images\nnames: [leaf_spot]\n")
@@ -52,11 +57,39 @@ def node(path: str) -> None:
     rclpy.spin(plain)
 
 
+def predict(path: str, photo: str) -> None:
+    from sahi import AutoDetectionModel
+    from sahi.predict import get_sliced_prediction
+
+    model = YOLO(path, task="detect")
+    sliced = AutoDetectionModel.from_pretrained(
+        "ultralytics", model_path=path, task="detect", image_size=INPUT_PX, device="cpu"
+    )
+    # SAHI too overlaps by a fifth, and looks at the whole frame as well.
+    tiles = {"slice_height": INPUT_PX[0], "slice_width": INPUT_PX[1], "verbose": 0}
+    time_calls(
+        lambda frame: model.predict(frame, imgsz=INPUT_PX, verbose=False),
+        lambda frame: get_sliced_prediction(frame, sliced, **tiles),
+        photo,
+    )
+
+
+def train(data: str, crop_px: str, batch: str) -> None:
+    """Prints the images a second after the first epoch."""
+    model, ends_s = YOLO("yolo11n.yaml"), []
+
+    def on_step(trainer: Any) -> None:
+        torch.set_num_threads(len(os.sched_getaffinity(0)))  # By itself it leaves a core idle.
+        if trainer.epoch == 1:
+            ends_s.append(time.perf_counter())
+
+    model.add_callback("on_train_batch_end", on_step)
+    with tempfile.TemporaryDirectory() as folder:
+        quiet = {"val": False, "plots": False, "project": folder, "close_mosaic": 0}
+        sizes = {"imgsz": int(crop_px), "batch": int(batch), "epochs": 2}
+        model.train(data=data, device="cpu", cache="ram", amp=False, **sizes, **quiet)
+    print(int(batch) * (len(ends_s) - 1) / (ends_s[-1] - ends_s[0]))
+
+
 if __name__ == "__main__":
-    if sys.argv[1] == "export":
-        export(sys.argv[2], Path(sys.argv[3]))
-    elif sys.argv[1] == "node":
-        node(sys.argv[2])
-    else:
-        model = YOLO(sys.argv[2], task="detect")
-        time_sizes(lambda frame: model.predict(frame, imgsz=INPUT_PX, verbose=False), sys.argv[3])
+    {"export": export, "node": node, "predict": predict, "train": train}[sys.argv[1]](*sys.argv[2:])

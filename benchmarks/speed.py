@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import rclpy
-from ros_driver import Driver, Timing
+from ros_driver import OUR_NODE, Driver, Scene, Timing
 
 from casa_perception.files import cache_folder
 from casa_perception.ros.process import prepare_for_large_frames
@@ -49,9 +49,7 @@ def _python_figures(commands: dict[str, list[str]], rounds: int) -> dict[str, di
         for name, command in commands.items():
             runs[name].append(json.loads(subprocess.check_output(command).splitlines()[-1]))
     return {
-        name: {
-            f"Python call, {size} (ms)": np.median([run[size] for run in own]) for size in own[0]
-        }
+        name: {row: np.median([run[row] for run in own]) for row in own[0]}
         for name, own in runs.items()
     }
 
@@ -76,27 +74,25 @@ def _offline_figures(models: dict[str, str], rounds: int) -> dict[str, dict[str,
     return figures
 
 
+def _beside_the_network_ms(rounds: list[Timing]) -> float:
+    """A frame's share of all else that the node computes, at 30 frames and 50 commands a second."""
+    printed = subprocess.check_output(["casa", "benchmark", "--backend", "openvino"], text=True)
+    alone_ms = {row[0]: float(row[1]) for row in map(str.split, printed.splitlines()[2:])}
+    weights = {"decode_ms": 1, "track_ms": 1, "publish_ms": 1, "command_ms": 50 / 30}
+    in_node_ms = [sum(w * t.stages_ms[stage] for stage, w in weights.items()) for t in rounds]
+    return float(np.median(in_node_ms)) + alone_ms["resize"] + alone_ms["boxes"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
-    commands = {
-        "ours": [
-            "perception_node",
-            "--ros-args",
-            "-p",
-            "armed:=true",
-            "-p",
-            "job:=none",
-            "-p",
-            "backend:=openvino",
-        ]
-    }
+    commands = {"ours": OUR_NODE}
     models = {name: str(_peer_model(name)) for name in _PEER_MODELS}
     commands |= {name: [*_PEER, "node", model] for name, model in models.items()}
     prepare_for_large_frames()
     rclpy.init()
-    driver, timings = Driver(), {name: [] for name in commands}
+    driver, timings = Driver(Scene()), {name: [] for name in commands}
     for _ in range(rounds):
         for name, command in commands.items():
             timings[name].append(driver.measure(command))
@@ -104,6 +100,10 @@ def main() -> None:
         raise SystemExit("Our node planned no pulse, so it was not timed at full work.")
     offline = _offline_figures(models, rounds)
     figures = {name: _figures(own) | offline[name] for name, own in timings.items()}
+    row = "All but the network, against their ROS median (ms)"
+    for own in figures.values():
+        own[row] = next(iter(own.values()))
+    figures["ours"][row] = _beside_the_network_ms(timings["ours"])
     print("| | Ours | YOLO11n | YOLO26n | Times better |\n|---|---|---|---|---|")
     for row, ours in figures["ours"].items():
         peers = np.array([figures[name][row] for name in _PEER_MODELS])

@@ -58,6 +58,10 @@ def flattened(settings: BaseModel) -> dict[str, Any]:
     return values
 
 
+def _beside(file: Path, name: str) -> str:
+    return str((file.parent / Path(name).expanduser()).absolute())
+
+
 def read_config(path: Path, node: str = "perception_node") -> dict[str, Any]:
     """One node's values from a ROS parameter file. Files that it names lie relative to it."""
     content = read_yaml(path)
@@ -78,7 +82,9 @@ def read_config(path: Path, node: str = "perception_node") -> dict[str, Any]:
     values.pop("use_sim_time", None)
     for name in ("model", "no_spray_zones", "field_boundary", "prescription"):
         if isinstance(values.get(name), str) and Path(values[name]).suffix:
-            values[name] = str((path.parent / Path(values[name]).expanduser()).absolute())
+            values[name] = _beside(path, values[name])
+    if folder := values.get("uncertain_folder"):
+        values["uncertain_folder"] = _beside(path, str(folder))
     return values
 
 
@@ -89,10 +95,11 @@ def load_settings(path: Path | None, **overrides: Any) -> Settings:
 
 
 def parsed(kind: type[_Model], text: str, source: str) -> _Model:
-    """JSON that this package stored."""
     try:
         return kind.model_validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
-        raise CasaError(f"This version cannot read {source}: {where}: {first['msg']}.") from error
+        raise CasaError(
+            f"Cannot read {source}: {where or 'the top level'}: {first['msg']}."
+        ) from error

@@ -21,14 +21,18 @@ def read_text(path: Path) -> str:
         raise CasaError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def read_yaml(path: Path) -> dict[Any, Any]:
+def parse_yaml(text: str, source: str) -> dict[Any, Any]:
     try:
-        content = YAML(typ="safe", pure=True).load(read_text(path))
+        content = YAML(typ="safe", pure=True).load(text)
     except YAMLError as error:
-        raise CasaError(f"{path} is not valid YAML: {error}") from error
+        raise CasaError(f"{source} is not valid YAML: {error}") from error
     if not isinstance(content, dict):
-        raise CasaError(f"{path} should hold 'name: value' lines.")
+        raise CasaError(f"{source} should hold names with their values.")
     return content
+
+
+def read_yaml(path: Path) -> dict[Any, Any]:
+    return parse_yaml(read_text(path), str(path))
 
 
 @contextmanager

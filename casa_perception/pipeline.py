@@ -113,9 +113,7 @@ class Pipeline:
             self.planner.stop(now_s)
             self.tracker.retire(~self.tracker.tracks["protected"])
             self.tracker.tracks["point"] += moved[:2]
-            self.planner.coverage.shift(moved[:2])
-            if self.navigation.job is not None:
-                self.navigation.job.shift(moved[:2])
+            (self.navigation.job or self.planner.coverage).shift(moved[:2])
 
     def add_detections(
         self, camera: int, stamp_s: float, size_px: tuple[int, int], found: Detections, now_s: float

@@ -48,6 +48,16 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     )
     product: str = Field("", max_length=200, description="What is in the tank, for the spray log.")
     min_score: float = number(0.05, 0.001, 0.9, "The lowest score published on `detections`.")
+    tiles: bool = Field(
+        False, description="Also detect in tiles of the frame's own pixels, at a run for each."
+    )
+    uncertain_folder: str = Field(
+        "", description="Save the frames that the model is least sure of here, to be labelled."
+    )
+    uncertain_period_s: float = number(2.0, 0.2, 3600, "At most one of those in this time.")
+    uncertain_max_mb: float = number(
+        500.0, 0.1, 1e6, "Saving stops when that folder is this large."
+    )
 
     cameras: Names = Field(
         ("camera",),

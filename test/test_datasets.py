@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from casa_perception.datasets.photos import read_bgr
-from casa_perception.datasets.yolo import read_dataset, read_labels
+from casa_perception.datasets.photos import read_bgr, upright_size_px
+from casa_perception.datasets.reading import read_dataset
+from casa_perception.datasets.yolo import read_labels
 from casa_perception.errors import CasaError
 
 BOX = [0.4, 0.3, 0.6, 0.7]
@@ -91,3 +92,4 @@ def test_exif_rotation_is_applied(tmp_path):
     exif[0x0112] = 6
     Image.fromarray(np.zeros((10, 30, 3), np.uint8)).save(tmp_path / "a.jpg", exif=exif)
     assert read_bgr(tmp_path / "a.jpg").shape == (30, 10, 3)
+    assert upright_size_px(tmp_path / "a.jpg") == (10, 30)

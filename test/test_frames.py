@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from test_detector import canopy_with
 
 from casa_perception.errors import CasaError
 from casa_perception.inference.frames import decode_frame
@@ -26,7 +27,7 @@ def raw(encoding, samples, padding=0, **fields):
 
 
 def rgb_of(message):
-    pixels, bgr = decode_frame(message)
+    pixels, bgr, _ = decode_frame(message)
     return pixels[..., ::-1] if bgr else pixels
 
 
@@ -127,3 +128,19 @@ def test_any_frame_decodes_to_its_size_or_is_refused(encoding, width, height, st
     except CasaError:
         return
     assert (pixels.shape, pixels.dtype) == ((height, width, 3), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("size_px", "decoded_px"),
+    [((1280, 720), 640), ((1920, 1080), 960), ((1281, 721), 1281), ((640, 360), 640)],
+)
+def test_a_jpeg_is_decoded_no_larger_than_needed_and_boxes_stay_in_its_pixels(
+    detector, size_px, decoded_px
+):
+    pixels = cv2.resize(canopy_with([(400, 300, 60)]), size_px)
+    jpeg = SimpleNamespace(format="jpeg", data=cv2.imencode(".jpg", pixels[..., ::-1])[1].tobytes())
+    frame = detector.decode(jpeg)
+    assert (frame.size_px, frame.pixels.shape[1]) == (size_px, decoded_px)
+    assert detector.detect_frame(frame).boxes[0] == pytest.approx(
+        detector.detect(pixels).boxes[0], abs=5
+    )

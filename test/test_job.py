@@ -1,6 +1,7 @@
 import resource
 import signal
 import time
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from support import EARTH, Aircraft
 
 from casa_perception.errors import CasaError
 from casa_perception.job_folder import JobFolder, read_spray_log
+from casa_perception.spraying.coverage import Coverage, Dose
 from casa_perception.spraying.job import Job
 
 
@@ -91,3 +93,17 @@ def test_records_wait_out_a_full_disk_and_none_is_written_twice():
     folder.close()
     assert "spray_log.jsonl" in failure
     assert read_spray_log(log) == records * 2
+
+
+def test_ten_kilometres_of_dosed_ground_are_remembered_in_little_memory():
+    coverage, places_m = Coverage(), np.arange(0, 10_000, 5.0)
+    tracemalloc.start()
+    for x_m in places_m:
+        coverage.add(Dose(0, 0, x_m, 3.0, 0, 1, 0.5, 80, 0))
+        coverage.settle(1)
+    used_bytes = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert used_bytes < 3e6
+    for offset_m, rate in ((0, 80), (2.5, 0)):
+        points = np.c_[places_m + offset_m, np.full(len(places_m), 3.0)]
+        assert (coverage.rates_l_ha(points) == rate).all()

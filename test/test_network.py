@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -5,13 +7,16 @@ torch = pytest.importorskip("torch")
 from casa_perception.inference.cells import cell_grid
 from casa_perception.model.dasa import sampling_bias
 from casa_perception.model.hfpn import CrossScale
+from casa_perception.model.layers import conv_bn
 from casa_perception.model.max_filter import MaxFilter
 from casa_perception.model.network import CasaYolo
+from casa_perception.model.pruning import thin_between
 from casa_perception.model.sizes import SIZES
 from casa_perception.training.assignment import assign, candidate_cells
 from casa_perception.training.batches import Batch
 from casa_perception.training.losses import total_loss
 from casa_perception.training.overlap import iou, siou_loss
+from casa_perception.training.recipe import load_recipe
 
 
 def batch_of(boxes, side_px=192):
@@ -28,19 +33,44 @@ def test_the_paper_size_has_the_papers_parameters():
     )
 
 
-@pytest.mark.parametrize(("size", "family"), [("nano", "casa"), ("nano", "pod"), ("paper", "casa")])
-def test_the_loss_reaches_every_parameter(size, family):
+@pytest.mark.parametrize(
+    ("size", "recipe", "without"),
+    [
+        ("nano", "casa", None),
+        ("nano-wide", "pod", "acg"),
+        ("paper", "casa", None),
+        ("nano", "casa", "dasa"),
+        ("paper", "casa", "hfpn"),
+    ],
+)
+def test_the_loss_reaches_every_parameter(size, recipe, without):
     torch.manual_seed(0)
-    network = CasaYolo(SIZES[size], 3)
+    network = CasaYolo(replace(SIZES[size], **({without: False} if without else {})), 3)
     batch = batch_of([(5, 5, 11, 11), (30, 20, 55, 45), (90, 10, 160, 80), (10, 20, 180, 190)])
-    total_loss(network(batch.frames), batch, 0.1, family).backward()
+    total_loss(network(batch.frames), batch, 0.1, load_recipe(recipe)).backward()
     assert all(p.grad is not None and p.grad.isfinite().all() for p in network.parameters())
-    assert network.dasa["5"].stride_mlp[2].bias.grad.abs() > 0
+    assert all(dasa.stride_mlp[2].bias.grad.abs() > 0 for dasa in network.dasa.values())
+    parts = {"dasa": "dasa.", "acg": "acg.", "hfpn": "neck.cross_scale"}
+    for part, prefix in parts.items():
+        assert any(name.startswith(prefix) for name in network.state_dict()) == (part != without)
+
+
+def test_thinning_drops_the_channels_that_nothing_reads():
+    torch.manual_seed(0)
+    layers = torch.nn.Sequential(conv_bn(3, 16), conv_bn(16, 16, 3, groups=16), conv_bn(16, 4))
+    layers[2][0].weight.data[:, ::2] = 0
+    image = torch.randn(1, 3, 8, 8)
+    before = layers.eval()(image)
+    thin_between(layers, 0.5)
+    assert layers[1][0].weight.shape == (8, 1, 3, 3)
+    assert torch.allclose(layers(image), before, atol=1e-6)
 
 
 def test_a_batch_without_objects_has_a_finite_loss():
     batch = batch_of([], 64)
-    assert total_loss(CasaYolo(SIZES["nano"], 1)(batch.frames), batch, 0.1, "casa").isfinite()
+    assert total_loss(
+        CasaYolo(SIZES["nano"], 1)(batch.frames), batch, 0.1, load_recipe()
+    ).isfinite()
 
 
 def test_cross_scale_is_equation_16():
@@ -83,8 +113,7 @@ def test_one_branch_keeps_ten_cells_and_the_other_the_best_of_them():
     objects, cells = candidate_cells(batch.boxes, grid)
     scores = torch.rand(len(cells), generator=torch.Generator().manual_seed(0))
     many, one = (
-        assign(batch, objects, cells, batch.boxes[objects], scores, single)
-        for single in (False, True)
+        assign(batch, objects, cells, batch.boxes[objects], scores, kept) for kept in (10, 1)
     )
     assert (many.objects == 0).sum() == 10
     assert one.objects.tolist() == [0, 1]  # A box of 2 px has a cell too.

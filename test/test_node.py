@@ -26,9 +26,9 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from std_srvs.srv import SetBool
 
 from casa_perception.datasets.photos import read_bgr
-from casa_perception.datasets.yolo import read_dataset
+from casa_perception.datasets.reading import read_dataset
 from casa_perception.evaluation.bag import open_bag
-from casa_perception.evaluation.detection_scores import score_detections
+from casa_perception.evaluation.detection_scores import Compared, score_detections
 from casa_perception.evaluation.replay import Observer, Replay, seeing_with
 from casa_perception.inference.cells import Detections
 from casa_perception.ros.conversion import time_message
@@ -58,7 +58,7 @@ def test_the_test_photos_come_back_with_their_spots(ros, coffee):
         boxes = np.reshape([(d.x_min, d.y_min, d.x_max, d.y_max) for d in found], (-1, 4))
         scores = np.array([d.score for d in found])
         frames.append(
-            (
+            Compared(
                 photo.boxes_px(pixels),
                 photo.class_ids,
                 Detections(boxes, scores, np.zeros(len(found), int)),
@@ -104,6 +104,20 @@ def test_a_real_lesion_gives_pulses_on_its_nozzle(ros, coffee, column_px, nozzle
     }
     passing_s = now_s + (ahead_m + 0.3) / 2 - 0.06
     assert min(seconds(p.start) for p in pulses) < passing_s < max(seconds(p.end) for p in pulses)
+
+
+def test_it_sees_in_tiles_and_saves_what_it_doubts(ros, tmp_path):
+    # With the threshold at 1, a sure box is a doubtful one.
+    options = {"tiles": True, "uncertain_folder": tmp_path, "class_threshold.leaf_spot": 1.0}
+    node = ros.start("perception_node", **options)
+    pixels = np.tile(canopy_with([], 1536, 1080), (1, 2, 1))
+    pixels[:, :1536] = canopy_with([(636, 500, 18)], 1536, 1080)
+    answer = ros.answer(ros.publisher(Image, "camera/image_raw"), image(pixels[..., ::-1].copy()))
+    assert (only_spot(answer).x_min, only_spot(answer).y_max) == pytest.approx((627, 509), abs=4)
+    node.terminate()
+    assert node.wait(20) == 0
+    (photo,) = read_dataset(tmp_path).train
+    assert photo.boxes_px(read_bgr(photo.path))[0, 0] == pytest.approx(627, abs=4)
 
 
 def test_any_camera_works_and_bad_frames_do_not_stop_it(ros):

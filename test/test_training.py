@@ -1,26 +1,41 @@
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
-from support import casa
+from PIL import Image
+from support import ROOT, casa
 
 torch = pytest.importorskip("torch")
 
 from casa_perception.datasets.mixing import read_for_training
+from casa_perception.datasets.photos import LabelledPhoto
 from casa_perception.errors import CasaError
 from casa_perception.inference.detector import Detector
 from casa_perception.inference.model_file import find_model
+from casa_perception.model.backbone import from_timm
+from casa_perception.model.network import CasaYolo
+from casa_perception.model.sizes import SIZES
 from casa_perception.simulation.training_photos import write_training_photos
+from casa_perception.training import distillation
 from casa_perception.training.augmentation import View, _warp
+from casa_perception.training.batches import Batches
 from casa_perception.training.checkpoint import load_checkpoint
 from casa_perception.training.export import protected_classes
-from casa_perception.training.recipe import Recipe
+from casa_perception.training.geometry import choose_geometry
+from casa_perception.training.learner import Learner
+from casa_perception.training.recipe import load_recipe
+from casa_perception.training.rounding import Int8Rounding
 from casa_perception.training.trainer import Trainer
 
-TINY = Recipe(
-    pretrained=False, input_height_px=128, input_width_px=224, crop_px=64, epochs=3, batch=3
-)
 CHECKPOINT = find_model("leaf-spot").with_suffix(".safetensors")
+
+
+def tiny(**changes):
+    small = {"pretrained": False, "input_px": (128, 224), "crop_px": 64, "epochs": 3, "batch": 3}
+    return load_recipe(**small | changes)
 
 
 @pytest.fixture(scope="module")
@@ -36,62 +51,121 @@ def test_a_stopped_run_resumes_to_the_same_weights(folder, tmp_path):
             raise KeyboardInterrupt
 
     data, resumed_steps = read_for_training([folder]), []
-    Trainer(data, TINY, tmp_path / "whole").run(lambda *_: None)
+    Trainer(data, tiny(), tmp_path / "whole").run(lambda *_: None)
     with pytest.raises(KeyboardInterrupt):
-        Trainer(data, TINY, tmp_path / "cut").run(stop_in_the_second_epoch)
-    Trainer(data, TINY, tmp_path / "cut").run(lambda steps, *_: resumed_steps.append(steps))
+        Trainer(data, tiny(), tmp_path / "cut").run(stop_in_the_second_epoch)
+    Trainer(data, tiny(), tmp_path / "cut").run(lambda steps, *_: resumed_steps.append(steps))
     assert resumed_steps == [3, 4, 5, 6]
     whole, cut = (
         load_checkpoint(tmp_path / run / "last.safetensors")[1]["weights"]
         for run in ("whole", "cut")
     )
     assert all(torch.allclose(whole[name].float(), cut[name].float(), atol=1e-3) for name in whole)
-    with pytest.raises(CasaError, match="other classes or settings"):
-        Trainer(data, TINY.model_copy(update={"epochs": 9}), tmp_path / "cut")
+    with pytest.raises(CasaError, match="other data or settings"):
+        Trainer(data, tiny(epochs=9), tmp_path / "cut")
 
 
-def test_fine_tuning_ends_with_a_file_that_flies(folder, tmp_path):
-    casa(
-        "train",
-        folder,
-        "--from",
-        "leaf-spot",
-        "--epochs",
-        1,
-        "--batch",
-        3,
-        "--learning-rate",
-        1e-5,
-        "--out",
-        tmp_path,
+def test_two_processes_train_one_model_that_flies(folder, tmp_path):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    launcher += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
+    launcher += ["--local-addr", "127.0.0.1", "--no-python"]
+    options = ["--from", "leaf-spot", "--epochs", "2", "--batch", "4", "--learning-rate", "1e-5"]
+    printed = subprocess.check_output(
+        [*launcher, "casa", "train", folder, *options, "--out", tmp_path],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""},
+        text=True,
     )
+    assert printed.count("Boxes of leaf_spot") == printed.count("The report is") == 1
     assert Detector(tmp_path / "model.onnx", "openvino").info.class_names == ("leaf_spot",)
-    casa(
-        "evaluate",
-        folder,
-        "--model",
-        tmp_path / "model.onnx",
-        "--split",
-        "train",
-        "--json",
-        tmp_path / "s.json",
-    )
-    assert json.loads((tmp_path / "s.json").read_text())["map50"] > 0.8
+    assert json.loads((tmp_path / "scores.json").read_text())["map50"] > 0.8
+    assert "Model report" in (tmp_path / "report.html").read_text()
 
 
-def test_fine_tuning_takes_other_classes(folder, tmp_path):
-    data = read_for_training([folder])
-    data = type(data)(("rust", "bee"), data.train, data.valid, [])
-    Trainer(data, TINY.model_copy(update={"start": "leaf-spot", "epochs": 1}), tmp_path).run(
-        lambda *_: None
+def test_each_process_gets_its_own_part_of_a_batch(folder):
+    photos, recipe = read_for_training([folder]).train, tiny(batch=8)
+    first, second = (
+        Batches(photos, recipe, choose_geometry(photos, recipe), rank, 2)[0].frames
+        for rank in (0, 1)
     )
+    assert len(first) == len(second) == 4
+    assert not torch.equal(first, second)
+
+
+def test_fine_tuning_keeps_known_classes_and_a_frozen_backbone(folder, tmp_path):
+    data = read_for_training([folder]).numbered_as(("bee", "leaf_spot"))
+    recipe = tiny(start="leaf-spot", epochs=1, frozen_share=1)
+    Trainer(data, recipe, tmp_path).run(lambda *_: None)
     tuned, shipped = (
         load_checkpoint(path)[1]["weights"] for path in (tmp_path / "model.safetensors", CHECKPOINT)
     )
-    assert tuned["one_to_one.predictors.0.bias"].shape == (6,)
-    assert torch.allclose(
-        tuned["backbone.stem.0.weight"], shipped["backbone.stem.0.weight"], atol=0.02
+    kernel = "one_to_one.predictors.1.weight"
+    assert len(tuned[kernel]) == 6
+    assert torch.allclose(tuned[kernel][5], shipped[kernel][4], atol=0.01)
+    assert not torch.equal(tuned[kernel][5], shipped[kernel][4])
+    assert all(torch.equal(tuned[n], w) for n, w in shipped.items() if n.startswith("backbone"))
+
+
+def test_small_labels_on_large_photos_end_in_a_tiled_model(folder, tmp_path):
+    options = ["--from", "leaf-spot", "--epochs", 1, "--learning-rate", 1e-5, "--input", 256, 256]
+    casa("train", folder, *options, "--set", "tile_zoom=0.5", "--out", tmp_path)
+    assert Detector(tmp_path / "model.onnx", "openvino").tile_zoom == 0.5
+    assert json.loads((tmp_path / "scores.json").read_text())["map50"] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("photo_px", "label_px", "input_px", "tile_zoom"),
+    [
+        ((1280, 720), 30, (384, 640), None),
+        ((300, 200), 100, (224, 320), None),
+        ((1280, 720), 14, (544, 928), None),
+        ((4000, 3000), 20, (384, 640), 0.5),
+        ((4000, 3000), 200, (384, 640), None),
+    ],
+)
+def test_the_input_follows_the_labels(tmp_path, photo_px, label_px, input_px, tile_zoom):
+    Image.new("L", photo_px).save(tmp_path / "a.jpg")
+    box = np.array([[0, 0, label_px, label_px]]) / (photo_px * 2)
+    geometry = choose_geometry([LabelledPhoto(tmp_path / "a.jpg", box, [0])], load_recipe())
+    assert (geometry.input_px, geometry.tile_zoom) == (input_px, tile_zoom)
+
+
+def test_every_named_recipe_loads_and_a_slip_is_named():
+    names = [path.stem for path in (ROOT / "config" / "recipes").iterdir()]
+    assert {load_recipe(name).losses for name in names} == {"plain", "casa", "pod"}
+    assert load_recipe("pod", ["dasa=false", "epochs = 3"], epochs=None).epochs == 3
+    with pytest.raises(CasaError, match="Did you mean 'casa'"):
+        load_recipe("cassa")
+    with pytest.raises(CasaError, match="Did you mean 'hfpn'"):
+        load_recipe("casa", ["hfnp=false"])
+
+
+def test_the_student_learns_to_predict_the_teacher(folder, monkeypatch):
+    # Random weights teach as well as DINOv2's, and need no download.
+    monkeypatch.setattr(
+        distillation, "from_timm", lambda name, pretrained, **rest: from_timm(name, False, **rest)
     )
+    torch.manual_seed(0)
+    photos, recipe = read_for_training([folder]).train, tiny(teacher_weight=100)
+    batch = Batches(photos, recipe, choose_geometry(photos, recipe))[0]
+    learner = Learner(CasaYolo(SIZES["nano"], 1), recipe, torch.device("cpu"))
+    optimiser, losses = torch.optim.Adam(learner.parameters(), 3e-3), []
+    for _ in range(10):
+        optimiser.zero_grad()
+        losses.append(learner(batch, 0.5, finishing=False))
+        losses[-1].backward()
+        optimiser.step()
+    assert losses[0] > 90
+    assert losses[-1] < 60
+
+
+def test_rounding_in_training_follows_int8_and_passes_gradients():
+    layer = torch.nn.Conv2d(2, 1, 1, bias=False)
+    layer.weight.data = torch.tensor([1.0, 0.02]).reshape(1, 2, 1, 1)
+    with Int8Rounding(layer):
+        output = layer(torch.tensor([127.0, 64.4]).reshape(1, 2, 1, 1))
+    output.backward()
+    assert output.item() == pytest.approx(127 + 64 * (1 / 64))
+    assert layer.weight.grad.flatten().tolist() == [127, 64]
 
 
 def test_augmented_boxes_stay_on_their_objects():

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from casa_perception.cli.options import Backend, Model
+from casa_perception.cli.options import Backend, Model, Tiles
 
 
 def benchmark(
@@ -15,6 +15,7 @@ def benchmark(
     size_px: Annotated[
         tuple[int, int], typer.Option("--frame", help="The camera's height and width.")
     ] = (720, 1280),
+    tiles: Tiles = False,
     runs: Annotated[int, typer.Option(min=1)] = 200,
 ) -> None:
     """Time each stage of detection on this computer."""
@@ -27,7 +28,7 @@ def benchmark(
     from casa_perception.inference.resize import fit_into
 
     check_size(size_px[1], size_px[0])
-    detector = Detector(model, backend)
+    detector = Detector(model, backend, tiles=tiles)
     canvas = detector.backend.canvas
     image = cv2.resize(detector.info.reference.frame(), size_px[::-1])
     fitted_px, grid = fit_into(canvas, image, bgr=False), cell_grid(*canvas.shape[:2])

@@ -17,7 +17,7 @@ def calibrate(
     with open_bag(bag) as opened:
         settings = settings_for(opened, config, model)[0].model_copy(update={"armed": False})
         opened.choose_topics(settings.cameras, topic or ())
-        detector = Detector(settings.model, settings.backend, settings.min_score)
+        detector = Detector.of(settings)
         Replay(settings, detector.info, seeing_with(detector), [calibrator]).run(opened.events())
     results = [calibrator.calibrate(camera) for camera in range(len(settings.cameras))]
     print(f"# From {sum(result.tracks for result in results)} targets. ± is the standard error.")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from casa_perception.cli.options import Backend, JsonFile, Model
+from casa_perception.cli.options import Backend, JsonFile, Model, Tiles
 from casa_perception.errors import CasaError
 from casa_perception.files import write_json
 
@@ -21,19 +21,20 @@ def detect(
     save: Annotated[
         Path | None, typer.Option(help="Write annotated photos to this folder.")
     ] = None,
+    tiles: Tiles = False,
     backend: Backend = "auto",
 ) -> None:
     """Find pests and leaf spots in photos or video."""
     import cv2
 
     from casa_perception.datasets.sources import list_sources, read_sources
-    from casa_perception.inference.detector import Detector
+    from casa_perception.inference.detector import DEFAULT_MIN_SCORE, Detector
     from casa_perception.inference.drawing import annotate
     from casa_perception.inference.frames import Frame
 
     files = list_sources(sources)
-    detector = (
-        Detector(model, backend) if min_score is None else Detector(model, backend, min_score)
+    detector = Detector(
+        model, backend, DEFAULT_MIN_SCORE if min_score is None else min_score, tiles
     )
     names = detector.info.class_names
     thresholds = detector.info.thresholds if min_score is None else (min_score,) * len(names)
@@ -46,20 +47,19 @@ def detect(
             print(f"error: {image}", file=sys.stderr)
             failures += 1
             continue
-        found = detector.detect(image, bgr=True)
+        found = detector.detect(image, bgr=True).reaching(thresholds)
         place = {"image": name} if frame_number is None else {"image": name, "frame": frame_number}
         boxes = [
             place | {"class_name": names[class_id], "score": round(score, 4), "box": box}
             for box, score, class_id in zip(
                 found.boxes.round(2).tolist(), found.scores.tolist(), found.class_ids, strict=True
             )
-            if score >= thresholds[class_id]
         ]
         rows += boxes
         title = name if frame_number is None else f"{name}.{frame_number:06}.jpg"
         print(f"{title}: {len(boxes)} found")
         if save:
-            picture = annotate(Frame(image, bgr=True), found, names, thresholds)
+            picture = annotate(Frame(image, bgr=True), found, names)
             (save / title).parent.mkdir(parents=True, exist_ok=True)
             cv2.imencode(Path(title).suffix, picture)[1].tofile(save / title)
     if json_file:

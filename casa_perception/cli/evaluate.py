@@ -1,49 +1,56 @@
 """`casa evaluate`."""
 
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-import typer
-
-from casa_perception.cli.options import Backend, JsonFile, Model
+from casa_perception.cli.options import Backend, Data, JsonFile, Model, Report, Tiles
 from casa_perception.errors import CasaError
 from casa_perception.files import write_json
 
+_CHECKPOINT_THRESHOLD = 0.3
+
 
 def evaluate(
-    data: Annotated[Path, typer.Argument(help="A YOLO folder, or its data.yaml.")],
+    data: Data,
     model: Model = "leaf-spot",
     split: Literal["train", "valid", "test"] = "valid",
     json_file: JsonFile = None,
+    report: Report = None,
+    tiles: Tiles = False,
     backend: Backend = "auto",
 ) -> None:
-    """Score an exported model, or a float checkpoint, with COCO's mAP."""
-    from casa_perception.datasets.yolo import read_dataset
-    from casa_perception.evaluation.detection_scores import SCORING_MIN_SCORE, score_photos
+    """Score an exported model, or a float checkpoint, on labelled photos."""
+    from casa_perception.datasets.mixing import with_validation
+    from casa_perception.datasets.reading import read_dataset
+    from casa_perception.evaluation.detection_scores import SCORING_MIN_SCORE
+    from casa_perception.evaluation.model_report import summary_text, write_model_report
+    from casa_perception.evaluation.model_scores import score_model
     from casa_perception.inference.detector import Detector
 
     dataset = read_dataset(data)
-    photos = getattr(dataset, split)
-    if not photos:
-        raise CasaError(f"{data} has no '{split}' photos. Choose another --split.")
-
-    def check_classes(known: tuple[str, ...]) -> None:
-        if known != dataset.class_names:
-            raise CasaError(f"The model knows {known}, but the data has {dataset.class_names}.")
-
+    if split == "valid" and not dataset.valid and len(dataset.train) > 1:
+        dataset = with_validation(dataset)
+        print("There is no validation split, so this is the tenth that `casa train` holds out.")
+        print("For a model that never saw any of these photos, score all with --split train.")
+    if not any(len(photo.boxes) for photo in dataset.split(split)):
+        raise CasaError(f"{data} has no labelled '{split}' photos. Choose another --split.")
     if model.endswith(".safetensors"):
         from casa_perception.training.checkpoint import load_network
-        from casa_perception.training.float_scores import score_network
+        from casa_perception.training.float_scores import TorchBackend, float_detector
 
-        info, network = load_network(Path(model))
-        check_classes(info.class_names)
-        scores = score_network(network, info, photos)
+        checkpoint, network = load_network(Path(model))
+        detect, runner = float_detector(network, checkpoint, tiles), TorchBackend.description
+        names = checkpoint.class_names
+        thresholds = (_CHECKPOINT_THRESHOLD,) * len(names)
     else:
-        detector = Detector(model, backend, SCORING_MIN_SCORE)
-        check_classes(detector.info.class_names)
-        scores = score_photos(partial(detector.detect, bgr=True), photos, len(dataset.class_names))
-    print(f"{len(photos)} {split} photos: mAP50 {scores.map50:.3f}, mAP50-95 {scores.map50_95:.3f}")
+        detector = Detector(model, backend, SCORING_MIN_SCORE, tiles)
+        detect, runner = partial(detector.detect, bgr=True), detector.backend.description
+        names, thresholds = detector.info.class_names, detector.info.thresholds
+    scores = score_model(detect, dataset.numbered_as(names).split(split), names, thresholds)
+    scores.summary.update(split=split, backend=runner)
+    print(f"{scores.summary['photos']} {split} photos\n{summary_text(scores.summary)}")
     if json_file:
-        write_json(json_file, asdict(scores))
+        write_json(json_file, scores.summary)
+    if report:
+        write_model_report(report, f"{Path(model).name} on {data.absolute().name}", scores)

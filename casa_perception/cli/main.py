@@ -14,6 +14,7 @@ from casa_perception.cli.detect import detect
 from casa_perception.cli.evaluate import evaluate
 from casa_perception.cli.export import export
 from casa_perception.cli.replay import replay
+from casa_perception.cli.screen import screen
 from casa_perception.cli.simulate import simulate
 from casa_perception.cli.train import train
 from casa_perception.errors import CasaError
@@ -29,6 +30,7 @@ app = typer.Typer(
 )
 for verb in (
     detect,
+    screen,
     train,
     export,
     evaluate,

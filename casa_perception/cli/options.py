@@ -13,6 +13,13 @@ Backend = Annotated[
     Literal["auto", "tensorrt", "openvino"],
     typer.Option(help="auto is TensorRT where there is an NVIDIA GPU."),
 ]
+Tiles = Annotated[
+    bool, typer.Option("--tiles", help="Also detect in tiles of the frame's own pixels.")
+]
+Data = Annotated[
+    Path, typer.Argument(help="A folder with YOLO, VOC or COCO labels, or its index file.")
+]
+Report = Annotated[Path | None, typer.Option(help="Write a self-contained HTML report.")]
 Config = Annotated[
     Path | None,
     typer.Option(help="The node's settings file. Default: a bag's own, else the reference rig."),

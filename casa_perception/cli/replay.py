@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from casa_perception.cli.options import Bag, Config, JsonFile, ModelOverride, Topics
+from casa_perception.cli.options import Bag, Config, JsonFile, ModelOverride, Report, Topics
 from casa_perception.errors import CasaError
 from casa_perception.files import write_json
 
@@ -13,7 +13,7 @@ from casa_perception.files import write_json
 def replay(
     bag: Bag,
     json_file: JsonFile = None,
-    report: Annotated[Path | None, typer.Option(help="Write a self-contained HTML report.")] = None,
+    report: Report = None,
     video: Annotated[
         Path | None, typer.Option(help="Write the annotated frames as an .mp4.")
     ] = None,
@@ -21,6 +21,9 @@ def replay(
         Path | None, typer.Option(help="Write what was sprayed, as GeoJSON.")
     ] = None,
     pest_map: Annotated[Path | None, typer.Option(help="Write what was found, as GeoJSON.")] = None,
+    save_uncertain: Annotated[
+        Path | None, typer.Option(help="Save the least certain frames here, with proposed labels.")
+    ] = None,
     config: Config = None,
     model: ModelOverride = None,
     truth: Annotated[Path | None, typer.Option(help="Surveyed targets, as GeoJSON points.")] = None,
@@ -42,7 +45,9 @@ def replay(
     from casa_perception.evaluation.bag_replay import replay_bag
     from casa_perception.evaluation.report import summary_text
 
-    result = replay_bag(bag, config, model, topic or (), latency, truth, labels, video)
+    result = replay_bag(
+        bag, config, model, topic or (), latency, truth, labels, video, save_uncertain
+    )
     summary, log = result.summary, result.log
     print(summary_text(summary))
     if json_file:

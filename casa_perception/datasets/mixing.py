@@ -1,4 +1,4 @@
-"""One training set from several folders."""
+"""The photos that a run trains and validates on."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,30 +7,40 @@ from pathlib import Path
 import numpy as np
 
 from casa_perception.datasets.photos import Dataset
-from casa_perception.datasets.yolo import read_dataset
+from casa_perception.datasets.reading import read_dataset
 from casa_perception.errors import CasaError
 
-_HELD_OUT_SHARE = 0.1
+_HELD_OUT_STEP = 10
+
+
+def with_validation(data: Dataset) -> Dataset:
+    """Where there are no validation photos, the same tenth is held out every time.
+
+    It is a tenth of each class's photos, so that a rare class gets a threshold too.
+    """
+    if data.valid:
+        return data
+    counts = np.bincount(np.concatenate([photo.class_ids for photo in data.train]), minlength=1)
+    rarest = [min(((counts[i], i) for i in p.class_ids), default=(np.inf, 0)) for p in data.train]
+    shuffled = np.random.default_rng(0).permutation(len(data.train)).tolist()
+    # Not the first of them: a class's only photo must be trained on.
+    held_out = set(sorted(shuffled, key=rarest.__getitem__)[1::_HELD_OUT_STEP])
+    return replace(
+        data,
+        train=[photo for index, photo in enumerate(data.train) if index not in held_out],
+        valid=[data.train[index] for index in sorted(held_out)],
+    )
 
 
 def read_for_training(paths: Sequence[Path]) -> Dataset:
-    """The training photos of every folder, with the first one's classes and validation photos.
-
-    Where it has no validation photos, the same tenth is held out every time.
-    """
+    """The training photos of every folder, with the first one's classes and validation photos."""
     data = read_dataset(paths[0])
-    if len(data.train) < 2 or not any(len(photo.boxes) for photo in data.train):
-        raise CasaError(f"{paths[0]} needs at least two training photos, and some boxes.")
-    if not data.valid:
-        order = np.random.default_rng(0).permutation(len(data.train))
-        shuffled = [data.train[index] for index in order]
-        held_out = max(1, round(_HELD_OUT_SHARE * len(shuffled)))
-        data = replace(data, train=shuffled[held_out:], valid=shuffled[:held_out])
-    for path in paths[1:]:
-        more = read_dataset(path)
-        if more.class_names != data.class_names:
-            raise CasaError(
-                f"{path} has the classes {more.class_names}, but {paths[0]} has {data.class_names}."
-            )
-        data = replace(data, train=data.train + more.train)
-    return data
+    if sum(len(photo.boxes) > 0 for photo in data.train) < 2:
+        raise CasaError(f"{paths[0]} needs at least two training photos with boxes.")
+    data = with_validation(data)
+    if not any(len(photo.boxes) for photo in data.valid):
+        raise CasaError(
+            f"{paths[0]} has no boxes on its validation photos to choose thresholds by."
+        )
+    more = [read_dataset(path).numbered_as(data.class_names).train for path in paths[1:]]
+    return replace(data, train=[photo for part in (data.train, *more) for photo in part])

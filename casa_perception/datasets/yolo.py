@@ -1,18 +1,30 @@
 """YOLO folders: photos with a text file of boxes each, named by `data.yaml` or `classes.txt`."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from casa_perception.datasets.photos import Dataset, LabelledPhoto, list_photos
+from casa_perception.datasets.layout import named_split
+from casa_perception.datasets.photos import (
+    MAX_BOXES_PER_PHOTO,
+    NO_PHOTO,
+    ROUNDING_SLACK,
+    SPLITS,
+    Dataset,
+    LabelledPhoto,
+    Split,
+    list_photos,
+    tidied_labels,
+)
 from casa_perception.errors import CasaError
 from casa_perception.files import read_text, read_yaml
 
-MAX_BOXES_PER_PHOTO = 10_000
-_ROUNDING_SLACK = 0.05
-_SPLIT_NAMES = (("train",), ("val", "valid", "validation"), ("test",))
+# Ultralytics and Roboflow write the first, LabelImg `classes.txt`, and CVAT `obj.names`.
+_INDEX_NAMES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names")
+_NO_LABELS = "photos have no label file and count as background"
 
 
 def _parse_label(line: str, class_count: int) -> list[float]:
@@ -22,7 +34,7 @@ def _parse_label(line: str, class_count: int) -> list[float]:
     class_id, *numbers = map(float, re.split(r"[\s,;]+", line.strip(" \t,;")))
     if class_id not in range(class_count):
         raise ValueError(f"names class {class_id:g}, but classes are 0 to {class_count - 1}")
-    if not all(-_ROUNDING_SLACK <= number <= 1 + _ROUNDING_SLACK for number in numbers):
+    if not all(-ROUNDING_SLACK <= number <= 1 + ROUNDING_SLACK for number in numbers):
         raise ValueError(
             "has coordinates outside 0 to 1; labels in pixels must be divided by the photo's size"
         )
@@ -35,71 +47,91 @@ def _parse_label(line: str, class_count: int) -> list[float]:
         raise ValueError("is neither 'class x y width height' nor a polygon")
     if box[2] < box[0] or box[3] < box[1]:
         raise ValueError("has a negative width or height")
-    return [class_id, *(min(max(side, 0.0), 1.0) for side in box)]
+    return [class_id, *box]
 
 
 def read_labels(path: Path, class_count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Boxes and class ids. A box without area marks nothing and is left out."""
-    rows = []
+    """Boxes and class ids."""
+    rows: list[list[float]] = []
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        if line.strip(" \t,;"):
+        if line.strip(" \t,;") and len(rows) <= MAX_BOXES_PER_PHOTO:
             try:
                 rows.append(_parse_label(line, class_count))
             except ValueError as error:
                 raise CasaError(f"{path}, line {number}: '{line[:60]}' {error}.") from error
-            if len(rows) > MAX_BOXES_PER_PHOTO:
-                raise CasaError(f"{path} has more than {MAX_BOXES_PER_PHOTO} boxes.")
     table: np.ndarray = np.reshape(rows, (-1, 5))
-    table = table[(table[:, 3:] > table[:, 1:3]).all(1)]
-    return table[:, 1:], table[:, 0].astype(np.int64)
+    return tidied_labels(table[:, 1:], table[:, 0].astype(np.int64), path)
 
 
-def _label_file(photo: Path) -> Path | None:
-    parts = list(photo.with_suffix(".txt").parts)
-    places = [Path(*parts)]
-    if "images" in parts:
-        parts[len(parts) - 1 - parts[::-1].index("images")] = "labels"
-        places.insert(0, Path(*parts))
-    return next((place for place in places if place.is_file()), None)
+def label_text(boxes: np.ndarray, class_ids: np.ndarray) -> str:
+    """A label file's content, for boxes given as shares of the photo."""
+    rows = np.c_[class_ids, (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]]
+    return "".join("{:.0f} {:.6f} {:.6f} {:.6f} {:.6f}\n".format(*row) for row in rows)
 
 
-def _read_split(photos: list[Path], class_count: int) -> list[LabelledPhoto]:
-    files = [_label_file(photo) for photo in photos]
-    if photos and not any(files):
-        raise CasaError(f"None of the photos in {photos[0].parent} has a .txt label file.")
-    background = np.zeros((0, 4)), np.zeros(0, np.int64)
-    return [
-        LabelledPhoto(photo, *(read_labels(file, class_count) if file else background))
-        for photo, file in zip(photos, files, strict=True)
-    ]
+def _entries(folder: Path) -> dict[str, Path]:
+    """By name in lower case, since Windows and macOS let case drift."""
+    return {path.name.lower(): path for path in sorted(folder.glob("[!.]*"))}
 
 
-def _listed_photos(root: Path, index: dict[Any, Any], entry: str) -> list[Path]:
+class _LabelFiles:
+    """A photo's labels lie under `labels` where it lies under `images`, or beside it."""
+
+    def __init__(self) -> None:
+        self._entries = cache(_entries)
+        self._used: set[Path] = set()
+
+    def _label_folder(self, folder: Path) -> Path:
+        for place in (folder, *folder.parents):
+            if place.name.lower() == "images":
+                return self._entries(place.parent).get("labels", place) / folder.relative_to(place)
+        return self._entries(folder).get("labels", folder)
+
+    def find(self, photo: Path) -> Path | None:
+        for folder in (self._label_folder(photo.parent), photo.parent):
+            if file := self._entries(folder).get(f"{photo.stem.lower()}.txt"):
+                self._used.add(file)
+                return file
+        return None
+
+    def unused(self) -> list[Path]:
+        return [
+            file
+            for folder in sorted({file.parent for file in self._used})
+            for name, file in self._entries(folder).items()
+            if name.endswith(".txt") and name not in _INDEX_NAMES and file not in self._used
+        ]
+
+
+def _listed_photos(root: Path, index: dict[str, Any], entry: str) -> list[Path]:
     entry = entry.replace("\\", "/")
     # Roboflow writes ../train/images for a folder that lies beside data.yaml.
     places = [root / entry.removeprefix("../"), root / str(index.get("path") or "") / entry]
     place = next((place for place in places if place.exists()), None)
+    if place is None and named_split(entry) == "test":
+        return []  # Roboflow lists one even where it has put no photo in it.
     if place is None:
         raise CasaError(f"The data set in {root} lists '{entry}', which does not exist.")
     if place.is_dir():
         return list_photos(place)
-    lines = filter(None, map(str.strip, read_text(place).splitlines()))
-    return [place.parent / line for line in lines]
+    lines = [line.strip().replace("\\", "/") for line in read_text(place).splitlines()]
+    # CVAT starts each line with a `data/` that is not in its archive.
+    prefix = "" if (place.parent / "data").is_dir() else "data/"
+    return [place.parent / line.removeprefix(prefix) for line in lines if line]
 
 
-def _split_photos(root: Path, index: dict[Any, Any], names: tuple[str, ...]) -> list[Path]:
-    for name in names:
-        if entries := index.get(name):
+def _split_photos(root: Path, index: dict[str, Any], split: Split) -> list[Path]:
+    for key, entries in index.items():
+        if entries and named_split(key) == split:
             entries = entries if isinstance(entries, list) else [entries]
             return [photo for entry in entries for photo in _listed_photos(root, index, str(entry))]
-        for folder in (root / name / "images", root / "images" / name, root / name):
-            if folder.is_dir():
-                return list_photos(folder)
-    return []
+    parent = _entries(root).get("images", root)
+    folders = [f for f in _entries(parent).values() if f.is_dir() and named_split(f.name) == split]
+    return [photo for f in folders for photo in list_photos(_entries(f).get("images", f))]
 
 
-def _read_index(file: Path) -> tuple[dict[Any, Any], tuple[str, ...]]:
-    if file.suffix == ".txt":
+def _read_index(file: Path) -> tuple[dict[str, Any], tuple[str, ...]]:
+    if file.suffix.lower() not in (".yaml", ".yml"):
         return {}, tuple(filter(None, map(str.strip, read_text(file).splitlines())))
     index = {str(key).lower(): value for key, value in read_yaml(file).items()}
     names = index.get("names")
@@ -108,20 +140,38 @@ def _read_index(file: Path) -> tuple[dict[Any, Any], tuple[str, ...]]:
         names = [by_id.get(str(class_id)) for class_id in range(len(names))]
     if not isinstance(names, list) or None in names:
         raise CasaError(f"{file} needs 'names': a list of classes, or classes numbered from 0.")
-    return index, tuple(map(str, names))
+    return index, tuple(str(name).strip() for name in names)
 
 
-def read_dataset(path: Path) -> Dataset:
-    """Read a folder or its `data.yaml`. Photos in no named split are training photos."""
-    indexes = ("data.yaml", "data.yml", "classes.txt", "labels/classes.txt")
-    file = next((file for file in (path, *(path / n for n in indexes)) if file.is_file()), None)
-    if file is None:
-        raise CasaError(f"{path} is not a folder with a data.yaml or classes.txt.")
-    root = path if path.is_dir() else path.parent
-    index, class_names = _read_index(file)
-    if not class_names or len(set(class_names)) < len(class_names):
-        raise CasaError(f"{file} must name at least one class, and each class once.")
-    splits = [_split_photos(root, index, names) for names in _SPLIT_NAMES]
-    if not any(splits):
-        splits[0] = list_photos(root)
-    return Dataset(class_names, *(_read_split(split, len(class_names)) for split in splits))
+def find_index(root: Path) -> Path | None:
+    """The file that names the classes, in the folder or one below it."""
+    folders = [root, *(path for path in _entries(root).values() if path.is_dir())]
+    for entries in map(_entries, folders):
+        for name in _INDEX_NAMES:
+            if name in entries:
+                return entries[name]
+    return None
+
+
+def read_yolo(root: Path, index_file: Path) -> Dataset:
+    index, class_names = _read_index(index_file)
+    if not class_names or len({name.casefold() for name in class_names}) < len(class_names):
+        raise CasaError(f"{index_file} must name at least one class, and each class once.")
+    if index:
+        root = index_file.parent
+    splits = {split: _split_photos(root, index, split) for split in SPLITS}
+    if not any(splits.values()):
+        splits["train"] = list_photos(_entries(root).get("images", root))
+    data, label_files = Dataset(class_names, remarks={_NO_LABELS: []}), _LabelFiles()
+    background = np.zeros((0, 4)), np.zeros(0, np.int64)
+    for split, photos in splits.items():
+        files = [label_files.find(photo) for photo in photos]
+        if photos and not any(files):
+            raise CasaError(f"None of the photos in {photos[0].parent} has a .txt label file.")
+        for photo, file in zip(photos, files, strict=True):
+            labels = read_labels(file, len(class_names)) if file else background
+            data.split(split).append(LabelledPhoto(photo, *labels))
+            if file is None:
+                data.remarks[_NO_LABELS].append(photo)
+    data.remarks[NO_PHOTO] = label_files.unused()
+    return data

@@ -11,7 +11,7 @@ import numpy as np
 from casa_perception.evaluation.bag import open_bag
 from casa_perception.evaluation.detection_judge import DetectionJudge
 from casa_perception.evaluation.flight_log import FlightLog
-from casa_perception.evaluation.footage import SampleFrames, Video
+from casa_perception.evaluation.footage import DoubtfulFrames, SampleFrames, Video
 from casa_perception.evaluation.recorded_settings import RecordedSettings, settings_for
 from casa_perception.evaluation.replay import DEFAULT_LATENCY_S, Observer, Replay, seeing_with
 from casa_perception.evaluation.report import write_report
@@ -20,6 +20,7 @@ from casa_perception.evaluation.spray_scores import SprayScore
 from casa_perception.inference.detector import Detector
 from casa_perception.pipeline import Pipeline
 from casa_perception.spraying.classes import ClassRules
+from casa_perception.uncertain_frames import UncertainFrames
 
 
 @dataclass(frozen=True)
@@ -59,12 +60,13 @@ def replay_bag(
     survey: Path | None = None,
     labels: Path | None = None,
     video: Path | None = None,
+    uncertain: Path | None = None,
 ) -> ReplayResult:
     with ExitStack() as stack:
         bag = stack.enter_context(open_bag(path))
         settings, as_flown = settings_for(bag, config, model)
         bag.choose_topics(settings.cameras, topics)
-        detector = Detector(settings.model, settings.backend, settings.min_score)
+        detector = Detector.of(settings)
         rules, log = ClassRules.of(settings, detector.info), FlightLog()
         spray_judge, detection_judge = (
             SprayJudge(settings, log, survey),
@@ -77,6 +79,10 @@ def replay_bag(
         if video:
             observers.append(recorder := Video(video, rules, bag.frame_rate_hz))
             stack.callback(recorder.close)
+        if uncertain:
+            frames = UncertainFrames(uncertain, rules.names, settings)
+            observers.append(DoubtfulFrames(frames, rules))
+            stack.callback(frames.close)
         recorded = bag.finish_times_s() if latency_s is None else {}
         fixed_s = DEFAULT_LATENCY_S if latency_s is None else latency_s
         replay = Replay(

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from casa_perception.config import parsed
 from casa_perception.datasets.yolo import read_labels
 from casa_perception.errors import CasaError
-from casa_perception.evaluation.detection_scores import score_detections
+from casa_perception.evaluation.detection_scores import Compared, score_detections
 from casa_perception.evaluation.events import Event
 from casa_perception.evaluation.replay import Observer, Seen
-from casa_perception.inference.cells import Detections
 from casa_perception.pipeline import Pipeline, Placed
 from casa_perception.simulation import truth
 from casa_perception.stamps import nanoseconds
@@ -34,11 +32,11 @@ class DetectionJudge(Observer):
         self._class_of_thing: np.ndarray = np.zeros(0, int)
         self._truths: dict[int, truth.FrameTruth] = {}
         self._truth_count, self._step = 0, _SIMULATED_FRAME_STEP
-        self._frames: list[tuple[np.ndarray, np.ndarray, Detections]] = []
+        self._frames: list[Compared] = []
 
     def on_event(self, event: Event, pipeline: Pipeline) -> None:
         if event.role == truth.FIELD_TOPIC:
-            things = parsed(truth.FieldTruth, event.message.data, "the bag's ground truth").things
+            things = truth.FieldTruth.of_message(event.message).things
             ids = {name: class_id for class_id, name in enumerate(self._class_names)}
             self._class_of_thing = np.array(
                 [ids.get(thing.class_name, -1) for thing in things], int
@@ -46,7 +44,7 @@ class DetectionJudge(Observer):
         elif event.role == truth.FRAME_TOPIC and len(self._class_of_thing) and not self._labels:
             self._truth_count += 1
             if self._truth_count % self._step == 0:
-                frame = parsed(truth.FrameTruth, event.message.data, "the bag's ground truth")
+                frame = truth.FrameTruth.of_message(event.message)
                 self._truths = {frame.stamp_ns: frame}
                 if len(self._frames) >= _MAX_SIMULATED_FRAMES:
                     self._frames, self._step = self._frames[::2], self._step * 2
@@ -55,12 +53,12 @@ class DetectionJudge(Observer):
         stamp_ns = nanoseconds(image.message.header.stamp)
         if image.camera == 0 and stamp_ns in self._files:
             boxes, class_ids = read_labels(self._files[stamp_ns], len(self._class_names))
-            self._frames.append((boxes * (seen.size_px * 2), class_ids, seen.found))
+            self._frames.append(Compared(boxes * (seen.size_px * 2), class_ids, seen.found))
         elif image.camera == 0 and (frame := self._truths.get(stamp_ns)):
             class_ids = self._class_of_thing[frame.things]
             known = class_ids >= 0
             self._frames.append(
-                (np.reshape(frame.boxes, (-1, 4))[known], class_ids[known], seen.found)
+                Compared(np.reshape(frame.boxes, (-1, 4))[known], class_ids[known], seen.found)
             )
 
     def summary(self) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """The field map and the timeline, as PNG."""
 
-import io
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,18 +9,13 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from casa_perception.evaluation.flight_log import FlightLog
+from casa_perception.evaluation.pages import as_png
 from casa_perception.evaluation.spray_scores import SprayScore
 from casa_perception.spraying.field_maps import FieldMaps
 
 _CROP, _SPRAY, _TARGET, _MISS, _ANIMAL = "#e3efd8", "#3d8fd1", "#5b3413", "#d7191c", "#e69f00"
 _WIDTH_IN = 12.0
 _MARGIN_M = 3.0
-
-
-def _png(figure: Figure) -> bytes:
-    file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=130, bbox_inches="tight")
-    return file.getvalue()
 
 
 def _legend(axes: Axes) -> None:
@@ -77,7 +71,7 @@ def field_png(
         _mark(axes, confirmed["point"][confirmed["protected"]], "protected", _ANIMAL, "^", 25)
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     _legend(axes)
-    return _png(figure)
+    return as_png(figure)
 
 
 def timeline_png(log: FlightLog, nozzle_count: int, period_s: float) -> bytes:
@@ -97,4 +91,4 @@ def timeline_png(log: FlightLog, nozzle_count: int, period_s: float) -> bytes:
         axes.broken_barh(spans, (row - 0.35, 0.7), color=_MISS, linewidth=1)
     axes.set_yticks(range(len(rows)), rows)
     axes.set(xlim=(0, max(log.end_s - start_s, 1)), ylim=(len(rows) - 0.5, -0.5))
-    return _png(axes.figure)  # type: ignore[arg-type]
+    return as_png(axes.figure)  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""Annotated frames of a replay: a few for the report, and all of them as a video."""
+"""Frames kept from a replay: a few for the report, the doubtful ones, or all as a video."""
 
 from pathlib import Path
 
@@ -7,15 +7,22 @@ import numpy as np
 
 from casa_perception.errors import CasaError
 from casa_perception.evaluation.events import Event
+from casa_perception.evaluation.pages import as_jpeg
 from casa_perception.evaluation.replay import Observer, Seen
 from casa_perception.inference.drawing import annotate
+from casa_perception.inference.frames import decode_frame
 from casa_perception.inference.resize import fitted_size, resize
 from casa_perception.pipeline import Pipeline, Placed
 from casa_perception.spraying.classes import ClassRules
 from casa_perception.spraying.schedule import Command
+from casa_perception.uncertain_frames import UncertainFrames
 
 _SAMPLES = 6
 _SAMPLE_SIZE_PX = (720, 1280)
+
+
+def _annotated(image: Event, seen: Seen, rules: ClassRules) -> np.ndarray:
+    return annotate(decode_frame(image.message), seen.found.reaching(rules.thresholds), rules.names)
 
 
 class SampleFrames(Observer):
@@ -24,31 +31,33 @@ class SampleFrames(Observer):
     def __init__(self, rules: ClassRules, seconds: float) -> None:
         self._rules, self._span_s = rules, max(seconds, 1e-3) / _SAMPLES
         self._start_s: float | None = None
-        self._best: dict[int, tuple[int, float, Seen]] = {}
+        self._best: dict[int, tuple[int, float, Event, Seen]] = {}
 
     def on_frame(self, image: Event, seen: Seen, placed: Placed, now_s: float) -> None:
         self._start_s = self._start_s or image.time_s
         time_s = image.time_s - self._start_s
         part = min(int(time_s / self._span_s), _SAMPLES - 1)
-        count = int((seen.found.scores >= self._rules.thresholds[seen.found.class_ids]).sum())
+        count = len(seen.found.reaching(self._rules.thresholds))
         if part not in self._best or count > self._best[part][0]:
-            self._best[part] = count, time_s, seen
+            self._best[part] = count, time_s, image, seen
 
     def jpegs(self) -> list[tuple[float, bytes]]:
-        jpegs = []
-        for _, time_s, seen in self._best.values():
-            if seen.frame is not None:
-                picture = annotate(
-                    seen.frame, seen.found, self._rules.names, self._rules.thresholds.tolist()
-                )
-                picture = resize(picture, fitted_size(picture, *_SAMPLE_SIZE_PX))
-                jpegs.append(
-                    (
-                        time_s,
-                        cv2.imencode(".jpg", picture, (cv2.IMWRITE_JPEG_QUALITY, 75))[1].tobytes(),
-                    )
-                )
-        return jpegs
+        pictures = [
+            (time_s, _annotated(image, seen, self._rules))
+            for _, time_s, image, seen in self._best.values()
+        ]
+        return [
+            (time_s, as_jpeg(resize(picture, fitted_size(picture, *_SAMPLE_SIZE_PX))))
+            for time_s, picture in pictures
+        ]
+
+
+class DoubtfulFrames(Observer):
+    def __init__(self, frames: UncertainFrames, rules: ClassRules) -> None:
+        self._frames, self._rules = frames, rules
+
+    def on_frame(self, image: Event, seen: Seen, placed: Placed, now_s: float) -> None:
+        self._frames.offer(image.camera, image.message, seen.found, self._rules.thresholds)
 
 
 class Video(Observer):
@@ -65,7 +74,7 @@ class Video(Observer):
         self._status = f"held, {command.hold}" if command.hold else f"valves  {valves}"
 
     def on_frame(self, image: Event, seen: Seen, placed: Placed, now_s: float) -> None:
-        if image.camera or seen.frame is None:
+        if image.camera:
             return
         if self._writer is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -77,9 +86,7 @@ class Video(Observer):
                 raise CasaError(
                     f"Cannot write the video {self._path}. Name it .mp4, in a writable folder."
                 )
-        picture = annotate(
-            seen.frame, seen.found, self._rules.names, self._rules.thresholds.tolist()
-        )
+        picture = _annotated(image, seen, self._rules)
         picture = np.ascontiguousarray(resize(picture, self._size_px))
         picture[-36:] //= 4
         corner = 10, self._size_px[1] - 11

@@ -13,7 +13,7 @@ from casa_perception.inference.model_file import read_model
 from casa_perception.settings import Settings
 from casa_perception.simulation.simulator import FRAME_RATE_HZ, Simulator
 from casa_perception.spraying.classes import ClassRules
-from casa_perception.spraying.coverage import Dose
+from casa_perception.spraying.coverage import strip_corners
 
 
 def score_live_flight(
@@ -41,7 +41,7 @@ def score_live_flight(
         for step, nozzle in np.argwhere(score.valves.duties(start_s + times_s[:-1])):
             (x_m, y_m), (east, north) = middles[step, nozzle], travels[step, nozzle]
             shape = np.arctan2(north, east), np.hypot(east, north), sprayer.spacing_m
-            strips.append(Dose(0, nozzle, x_m, y_m, *shape, 0, 0).corners())
+            strips.append(strip_corners(x_m, y_m, *shape))
         path += [state.position[:2] for state in states]
     summary = score.summary() | {"ground_truth": "simulated"}
     if out is None:

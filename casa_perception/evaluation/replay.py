@@ -13,7 +13,6 @@ from casa_perception.evaluation.events import Event
 from casa_perception.frame_counts import FrameCounts
 from casa_perception.inference.cells import Detections
 from casa_perception.inference.detector import Detector
-from casa_perception.inference.frames import Frame, decode_frame
 from casa_perception.inference.model_file import ModelInfo
 from casa_perception.pipeline import COMMAND_PERIOD_S, SMALL_INPUTS, Pipeline, Placed
 from casa_perception.settings import Settings
@@ -29,13 +28,12 @@ _LONGEST_SILENCE_S = 10.0
 class Seen(NamedTuple):
     size_px: tuple[int, int]
     found: Detections
-    frame: Frame | None = None
 
 
 def seeing_with(detector: Detector) -> Callable[[Any], Seen]:
     def see(image: Any) -> Seen:
-        frame = decode_frame(image)
-        return Seen((frame.pixels.shape[1], frame.pixels.shape[0]), detector.detect(*frame), frame)
+        frame = detector.decode(image)
+        return Seen(frame.size_px, detector.detect_frame(frame))
 
     return see
 

@@ -1,27 +1,20 @@
 """A flight's summary for people: a few lines of text, and one self-contained HTML page."""
 
-import base64
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader
-
-from casa_perception.files import replacing
-
-
-def _percent(share: float | None) -> str:
-    return "none" if share is None else f"{share:.1%}"
+from casa_perception.evaluation.pages import percent, write_page
 
 
 def headlines(summary: dict[str, Any]) -> dict[str, str]:
     lines = {}
     if "hit_rate" in summary:
         lines["Targets hit"] = (
-            f"{summary['hits']} of {summary['targets']} ({_percent(summary['hit_rate'])})"
+            f"{summary['hits']} of {summary['targets']} ({percent(summary['hit_rate'])})"
         )
-        lines["Chemical saved"] = _percent(summary["chemical_saved"])
-        lines["Double-dosed"] = _percent(summary["double_dosed"])
+        lines["Chemical saved"] = percent(summary["chemical_saved"])
+        lines["Double-dosed"] = percent(summary["double_dosed"])
         lines["Protected hits"] = str(summary["protected_hits"])
     if "confirmed" in summary:
         lines["Confirmed tracks"] = str(sum(summary["confirmed"].values()))
@@ -50,15 +43,13 @@ def write_report(
     samples: Sequence[tuple[float, bytes]] = (),
     hold_details: dict[str, str] | None = None,
 ) -> None:
-    environment = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
-    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    page = environment.get_template("report.html").render(
-        title=title,
+    write_page(
+        path,
+        "flight.html",
+        title=f"Flight report: {title}",
         summary=summary,
         headlines=headlines(summary),
         figures=figures,
         samples=samples,
         hold_details=hold_details,
     )
-    with replacing(path) as scratch:
-        scratch.write_text(page, encoding="utf-8")

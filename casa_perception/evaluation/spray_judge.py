@@ -9,7 +9,6 @@ import numpy as np
 import shapely
 from scipy.spatial.transform import Rotation
 
-from casa_perception.config import parsed
 from casa_perception.errors import CasaError
 from casa_perception.evaluation.events import Event
 from casa_perception.evaluation.flight_log import FlightLog, percentiles
@@ -62,9 +61,9 @@ class SprayJudge(Observer):
             )
             self._add_state(state, navigation.crop_z_m, pipeline)
         elif event.role == truth.FIELD_TOPIC:
-            self._field = parsed(truth.FieldTruth, event.message.data, "the bag's ground truth")
+            self._field = truth.FieldTruth.of_message(event.message)
         elif event.role == truth.FRAME_TOPIC and self._field is not None:
-            frame = parsed(truth.FrameTruth, event.message.data, "the bag's ground truth")
+            frame = truth.FrameTruth.of_message(event.message)
             self._add_state(frame.state(), self._field.crop_z_m, pipeline)
 
     def on_command(self, command: Command, pipeline: Pipeline) -> None:

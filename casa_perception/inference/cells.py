@@ -1,5 +1,6 @@
 """The head's grid of cells, and how a cell's numbers become a box."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -21,10 +22,23 @@ class Detections:
     def __len__(self) -> int:
         return len(self.scores)
 
+    def __getitem__(self, chosen: np.ndarray) -> "Detections":
+        return Detections(self.boxes[chosen], self.scores[chosen], self.class_ids[chosen])
+
+    def scaled(self, zoom: float) -> "Detections":
+        return Detections(self.boxes * zoom, self.scores, self.class_ids)
+
+    def reaching(self, thresholds: Sequence[float] | np.ndarray) -> "Detections":
+        """Those that reach their class's threshold."""
+        return self[self.scores >= np.asarray(thresholds)[self.class_ids]]
+
 
 @lru_cache(maxsize=16)
 def cell_grid(height_px: int, width_px: int) -> np.ndarray:
-    """Centre x, centre y and stride of every cell, in the head's order."""
+    """Centre x, centre y and stride of every cell, in the head's order.
+
+    A head without P2 has only the last of these, so cells are counted from the end.
+    """
     levels = []
     for stride in STRIDES_PX:
         y, x = (np.mgrid[: height_px // stride, : width_px // stride].reshape(2, -1) + 0.5) * stride
@@ -43,7 +57,7 @@ def decode_cells(
     logits = cells[:, 4]
     chosen = np.flatnonzero(logits >= np.log(min_score / (1 - min_score)))
     chosen = chosen[np.argsort(-logits[chosen], kind="stable")[:MAX_DETECTIONS]]
-    rows, centres = cells[chosen].astype(np.float64), grid[chosen]
+    rows, centres = cells[chosen].astype(np.float64), grid[chosen - len(cells)]
     boxes = centres[:, (0, 1, 0, 1)] + rows[:, :4] * (-1, -1, 1, 1) * centres[:, 2:]
     limits = np.array(source_size_px * 2)
     boxes = np.minimum(np.maximum(boxes * (limits / (fitted_size_px * 2)), 0), limits)

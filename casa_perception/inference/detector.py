@@ -2,15 +2,17 @@
 
 import logging
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from casa_perception.errors import CasaError, unknown_name
 from casa_perception.inference.backend import Backend, check_reference, find_boxes
 from casa_perception.inference.cells import Detections
-from casa_perception.inference.frames import check_size
+from casa_perception.inference.frames import Frame, check_size, decode_frame
 from casa_perception.inference.model_file import ModelFile, read_model
+from casa_perception.inference.tiles import chosen_zoom
+from casa_perception.settings import Settings
 
 BackendName = Literal["auto", "tensorrt", "openvino"]
 DEFAULT_MIN_SCORE = 0.05
@@ -45,7 +47,8 @@ def _open_backend(model: ModelFile, name: BackendName) -> Backend:
 class Detector:
     """Finds boxes in frames, one at a time: it is not safe to share between threads.
 
-    `model` is a shipped model's name or the path of an exported one.
+    `model` is a shipped model's name or the path of an exported one. With `tiles`, a frame is
+    also seen in tiles of its own pixels. A model that was trained on tiles always uses its own.
     """
 
     def __init__(
@@ -53,13 +56,19 @@ class Detector:
         model: str | Path = "leaf-spot",
         backend: BackendName = "auto",
         min_score: float = DEFAULT_MIN_SCORE,
+        tiles: bool = False,
     ) -> None:
         if not 0 < min_score < 1:
             raise CasaError(f"The lowest score must lie between 0 and 1, not at {min_score}.")
         file = read_model(model)
         self.info = file.info
         self.min_score = min_score
+        self.tile_zoom = chosen_zoom(file.info.tile_zoom, tiles)
         self.backend = _open_backend(file, backend)
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Detector":
+        return cls(settings.model, settings.backend, settings.min_score, settings.tiles)
 
     def detect(self, image: np.ndarray, bgr: bool = False) -> Detections:
         """`image` is uint8 RGB of shape (height, width, 3), or BGR as OpenCV reads it."""
@@ -70,4 +79,16 @@ class Detector:
                 f"A frame must be uint8 (height, width, 3), not {image.dtype} {image.shape}."
             )
         check_size(image.shape[1], image.shape[0])
-        return find_boxes(self.backend, image, bgr, self.min_score)
+        return self.detect_frame(Frame(image, bgr))
+
+    def decode(self, message: Any) -> Frame:
+        """A camera's message, in no more detail than the network will see."""
+        return decode_frame(message, lambda size_px: self.info.finest_zoom(size_px, self.tile_zoom))
+
+    def detect_frame(self, frame: Frame) -> Detections:
+        """Boxes are in the camera's pixels."""
+        shrinkage, zoom = frame.size_px[0] / frame.pixels.shape[1], self.tile_zoom
+        found = find_boxes(
+            self.backend, frame.pixels, frame.bgr, self.min_score, zoom and zoom * shrinkage
+        )
+        return found.scaled(shrinkage)

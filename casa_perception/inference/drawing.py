@@ -11,20 +11,14 @@ from casa_perception.inference.frames import Frame
 _INK_BGR = (255, 0, 255)
 
 
-def annotate(
-    frame: Frame, detections: Detections, class_names: Sequence[str], thresholds: Sequence[float]
-) -> np.ndarray:
-    """A BGR copy that shows the boxes which reach their class's threshold."""
+def annotate(frame: Frame, detections: Detections, class_names: Sequence[str]) -> np.ndarray:
+    """A BGR copy that shows the boxes."""
     picture = frame.pixels.copy() if frame.bgr else cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2BGR)
-    scale = max(0.4, picture.shape[1] / 2400)
+    scale, font = max(0.5, picture.shape[1] / 2400), cv2.FONT_HERSHEY_SIMPLEX
     corners = detections.boxes.round().astype(int).tolist()
     for box, score, class_id in zip(corners, detections.scores, detections.class_ids, strict=True):
-        if score >= thresholds[class_id]:
-            cv2.rectangle(picture, box[:2], box[2:], _INK_BGR, round(4 * scale))
-            label, above = f"{class_names[class_id]} {score:.2f}", (box[0], max(box[1] - 5, 12))
-            for ink, weight in (((0, 0, 0), 6), ((255, 255, 255), 2)):
-                font = cv2.FONT_HERSHEY_SIMPLEX
-                cv2.putText(
-                    picture, label, above, font, scale, ink, round(weight * scale), cv2.LINE_AA
-                )
+        cv2.rectangle(picture, box[:2], box[2:], _INK_BGR, round(4 * scale))
+        label, above = f"{class_names[class_id]} {score:.2f}", (box[0], max(box[1] - 5, 12))
+        for ink, weight in (((0, 0, 0), 6), ((255, 255, 255), 2)):
+            cv2.putText(picture, label, above, font, scale, ink, round(weight * scale), cv2.LINE_AA)
     return picture

@@ -1,6 +1,7 @@
 """Camera messages to pixels. The node and replay share this, so it imports no ROS."""
 
 import io
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import cv2
@@ -10,12 +11,24 @@ from PIL import Image, UnidentifiedImageError
 from casa_perception.errors import CasaError, unknown_name
 
 MAX_FRAME_PIXELS = 1 << 27
+_REDUCED_JPEG = {
+    1: cv2.IMREAD_COLOR,
+    2: cv2.IMREAD_REDUCED_COLOR_2,
+    4: cv2.IMREAD_REDUCED_COLOR_4,
+    8: cv2.IMREAD_REDUCED_COLOR_8,
+}
 
 
 class Frame(NamedTuple):
     pixels: np.ndarray
     """uint8 of shape (height, width, 3)."""
     bgr: bool
+    full_size_px: tuple[int, int] | None = None
+    """The camera's width and height, where the pixels are fewer."""
+
+    @property
+    def size_px(self) -> tuple[int, int]:
+        return self.full_size_px or (self.pixels.shape[1], self.pixels.shape[0])
 
 
 class _Layout(NamedTuple):
@@ -87,26 +100,40 @@ def _decode_raw(message: Any) -> Frame:
     return Frame(pixels, layout.bgr)
 
 
-def _decode_compressed(message: Any) -> Frame:
+def _shrinkage(size_px: tuple[int, int], zoom: float) -> int:
+    fits = (n for n in _REDUCED_JPEG if n * zoom <= 1 and size_px[0] % n == size_px[1] % n == 0)
+    return max(fits, default=1)
+
+
+def _decode_compressed(message: Any, zoom_for: Callable[[tuple[int, int]], float] | None) -> Frame:
     """The bytes say whether they are JPEG or PNG; `format` only tells of a Bayer mosaic."""
     try:
-        check_size(*Image.open(io.BytesIO(message.data), formats=("JPEG", "PNG")).size)
+        header = Image.open(io.BytesIO(message.data), formats=("JPEG", "PNG"))
     except (UnidentifiedImageError, Image.DecompressionBombError, OSError) as error:
         raise CasaError(f"The '{message.format}' frame is no readable JPEG or PNG.") from error
+    check_size(*header.size)
     bayer = _BAYER.get(message.format.removeprefix("bayer_")[:4])
+    flags = cv2.IMREAD_COLOR if bayer is None else cv2.IMREAD_GRAYSCALE
+    if zoom_for and bayer is None and header.format == "JPEG":
+        flags = _REDUCED_JPEG[_shrinkage(header.size, zoom_for(header.size))]
     # Calibration describes the sensor's rows, so an EXIF turn must not be applied.
-    flags = (
-        cv2.IMREAD_COLOR if bayer is None else cv2.IMREAD_GRAYSCALE
-    ) | cv2.IMREAD_IGNORE_ORIENTATION
+    flags |= cv2.IMREAD_IGNORE_ORIENTATION
     pixels = cv2.imdecode(np.frombuffer(message.data, np.uint8), flags)
     if pixels is None:
         raise CasaError(f"The '{message.format}' frame is damaged or cut short.")
-    return Frame(pixels, True) if bayer is None else Frame(cv2.cvtColor(pixels, bayer), False)
+    if bayer is not None:
+        return Frame(cv2.cvtColor(pixels, bayer), False)
+    return Frame(pixels, True, header.size)
 
 
-def decode_frame(message: Any) -> Frame:
-    """Decode a sensor_msgs Image or CompressedImage, from rclpy or from a bag."""
+def decode_frame(message: Any, zoom_for: Callable[[tuple[int, int]], float] | None = None) -> Frame:
+    """Decode a sensor_msgs Image or CompressedImage, from rclpy or from a bag.
+
+    `zoom_for` says how much a frame of some size will be shrunk. A JPEG then skips that detail.
+    """
     try:
-        return _decode_raw(message) if hasattr(message, "encoding") else _decode_compressed(message)
+        if hasattr(message, "encoding"):
+            return _decode_raw(message)
+        return _decode_compressed(message, zoom_for)
     except cv2.error as error:
         raise CasaError(f"The frame's size does not suit its encoding: {error.err}") from error

@@ -52,9 +52,16 @@ class ModelInfo(BaseModel, frozen=True):
     protected_classes: tuple[str, ...]
     input_height_px: int
     input_width_px: int
+    tile_zoom: Annotated[float, Field(gt=0)] | None = None
+    """For a model that was trained on tiles: how much frames are scaled before they are cut."""
     thresholds: tuple[Annotated[float, Field(gt=0, le=1)], ...]
     """Per class, the score from which a box counts as a target."""
     reference: Reference
+
+    def finest_zoom(self, size_px: tuple[int, int], tile_zoom: float | None) -> float:
+        """The largest scale at which the network sees a frame of this width and height."""
+        whole = min(self.input_width_px / size_px[0], self.input_height_px / size_px[1])
+        return max(whole, tile_zoom or 0)
 
     @model_validator(mode="after")
     def _describes_each_class(self) -> "ModelInfo":

@@ -28,6 +28,8 @@ class RowAttention(nn.Module):
         self.heads = max(1, width // HEAD_WIDTH)
         self.query_key_value = conv_bn(width, 3 * width, relu=False)
         self.project = conv_bn(width, width, relu=False)
+        # Untrained attention is noise, so it starts faint.
+        nn.init.constant_(self.project.get_parameter("1.weight"), 0.1)
 
     def forward(self, features: Tensor, stride: Tensor) -> Tensor:
         batch, width, rows, length = map(int, features.shape)

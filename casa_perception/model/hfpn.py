@@ -52,24 +52,36 @@ class CrossScale(nn.Module):
         return mixed
 
 
-class HfpnNano(nn.Module):
+class Pyramid(nn.Module):
+    """The plain top-down pyramid: C2 to C5 in, P3 to P5 out."""
+
     def __init__(self, channels: Sequence[int], widths: Sequence[int], separable: bool) -> None:
         super().__init__()
-        self.laterals = nn.ModuleList(map(conv_bn, channels, widths))
+        self.laterals = nn.ModuleList(map(conv_bn, channels[1:], widths[1:]))
         self.p5_to_p4 = _adapter(widths[3], widths[2])
         self.p4_to_p3 = _adapter(widths[2], widths[1])
         self.fuse_p4 = conv3x3(widths[2], widths[2], separable)
         self.fuse_p3 = conv3x3(widths[1], widths[1], separable)
+
+    def forward(self, features: list[Tensor]) -> list[Tensor]:
+        c3, c4, p5 = (
+            lateral(level) for lateral, level in zip(self.laterals, features[1:], strict=True)
+        )
+        p4 = self.fuse_p4(c4 + _doubled(self.p5_to_p4(p5)))
+        return [self.fuse_p3(c3 + _doubled(self.p4_to_p3(p4))), p4, p5]
+
+
+class HfpnNano(Pyramid):
+    """C2 to C5 in, P2 to P5 out."""
+
+    def __init__(self, channels: Sequence[int], widths: Sequence[int], separable: bool) -> None:
+        super().__init__(channels, widths, separable)
+        self.lateral_p2 = conv_bn(channels[0], widths[0])
         self.p3_to_p2 = nn.Sequential(
             conv3x3(widths[1], 4 * widths[0], separable), nn.PixelShuffle(2)
         )
         self.cross_scale = CrossScale(widths)
 
     def forward(self, features: list[Tensor]) -> list[Tensor]:
-        c2, c3, c4, p5 = (
-            lateral(level) for lateral, level in zip(self.laterals, features, strict=True)
-        )
-        p4 = self.fuse_p4(c4 + _doubled(self.p5_to_p4(p5)))
-        p3 = self.fuse_p3(c3 + _doubled(self.p4_to_p3(p4)))
-        p2 = c2 + self.p3_to_p2(p3)
-        return self.cross_scale([p2, p3, p4, p5])
+        levels = super().forward(features)
+        return self.cross_scale([self.lateral_p2(features[0]) + self.p3_to_p2(levels[0]), *levels])

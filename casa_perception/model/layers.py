@@ -6,11 +6,12 @@ from torch import nn
 def conv_bn(
     inputs: int, outputs: int, kernel: int = 1, groups: int = 1, relu: bool = True
 ) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, groups=groups, bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True) if relu else nn.Identity(),
-    )
+    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, groups=groups, bias=False)
+    if groups > 1:
+        # Close to the identity, so that pretrained features reach the head from the first step.
+        conv.weight.data.mul_(0.2)[..., kernel // 2, kernel // 2] = 0.3
+    activation = nn.ReLU(inplace=True) if relu else nn.Identity()
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), activation)
 
 
 def conv3x3(inputs: int, outputs: int, separable: bool) -> nn.Sequential:

@@ -10,23 +10,22 @@ from torch.nn import functional
 
 
 class MaxFilter(nn.Module):
-    """Lowers a cell's logits by a learnt multiple of how far it trails its strongest neighbour."""
+    """Lowers a cell's logit by a learnt multiple of how far it trails its strongest neighbour."""
 
     def __init__(self, level_count: int) -> None:
         super().__init__()
         self.log_gains = nn.Parameter(torch.full((level_count,), 1.3))
 
     def forward(self, logits: list[Tensor]) -> list[Tensor]:
-        bests = [level.amax(1, keepdim=True) if level.shape[1] > 1 else level for level in logits]
         filtered = []
-        for index, (level, best) in enumerate(zip(logits, bests, strict=True)):
-            rivals = best
+        for index, level in enumerate(logits):
+            rivals = level
             if index > 0:
-                rivals = torch.maximum(rivals, functional.max_pool2d(bests[index - 1], 2))
-            if index + 1 < len(bests):
+                rivals = torch.maximum(rivals, functional.max_pool2d(logits[index - 1], 2))
+            if index + 1 < len(logits):
                 rivals = torch.maximum(
-                    rivals, functional.interpolate(bests[index + 1], scale_factor=2.0)
+                    rivals, functional.interpolate(logits[index + 1], scale_factor=2.0)
                 )
-            lead = functional.max_pool2d(rivals, 3, 1, 1) - best
+            lead = functional.max_pool2d(rivals, 3, 1, 1) - level
             filtered.append(level - self.log_gains[index].exp() * lead)
         return filtered

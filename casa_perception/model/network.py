@@ -7,19 +7,35 @@ from torch import Tensor, nn
 
 from casa_perception.model.acg import Acg
 from casa_perception.model.backbone import Backbone
+from casa_perception.model.classifier import Classifier
 from casa_perception.model.dasa import Dasa
-from casa_perception.model.head import Branch
-from casa_perception.model.hfpn import HfpnNano
+from casa_perception.model.head import Branch, as_cells
+from casa_perception.model.hfpn import HfpnNano, Pyramid
 from casa_perception.model.sizes import Architecture
 
 PIXEL_MEAN = 128.0
 PIXEL_SPREAD = 58.0
+_LEAST_SCORE = 1e-6
+
+
+class Features(NamedTuple):
+    stages: list[Tensor]
+    """C2 to C5."""
+    levels: list[Tensor]
+    """The pyramid, up to P5."""
+    edges: list[Tensor]
+    """Each ACG's edge strength."""
 
 
 class Predictions(NamedTuple):
     one_to_many: Tensor
     one_to_one: Tensor
-    edges: list[Tensor]
+    class_logits: Tensor | None
+    features: Features
+
+
+def normalised(frames: Tensor) -> Tensor:
+    return (frames.float().permute(0, 3, 1, 2) - PIXEL_MEAN) / PIXEL_SPREAD
 
 
 class CasaYolo(nn.Module):
@@ -29,38 +45,49 @@ class CasaYolo(nn.Module):
         self, architecture: Architecture, class_count: int, pretrained: bool = False
     ) -> None:
         super().__init__()
-        self.backbone = Backbone(architecture.backbone, architecture.stage_depths, pretrained)
-        self.neck = HfpnNano(self.backbone.channels, architecture.widths, architecture.separable)
-        widths = {
-            str(level): architecture.widths[level - 2] for level in architecture.attended_levels
-        }
-        self.dasa = nn.ModuleDict({level: Dasa(width) for level, width in widths.items()})
-        self.acg = nn.ModuleDict(
-            {level: Acg(width, architecture.separable) for level, width in widths.items()}
+        self.architecture, separable = architecture, architecture.separable
+        self.backbone = Backbone(architecture, pretrained)
+        neck = HfpnNano if architecture.hfpn else Pyramid
+        self.neck = neck(self.backbone.channels, architecture.widths, separable)
+        self.dasa, self.acg = nn.ModuleDict(), nn.ModuleDict()
+        for level in architecture.attended_levels:
+            width, exists = architecture.widths[level - 2], architecture.hfpn or level > 2
+            if exists and architecture.dasa:
+                self.dasa[str(level)] = Dasa(width)
+            if exists and architecture.acg:
+                self.acg[str(level)] = Acg(width, separable)
+        self.one_to_many = Branch(architecture, one_to_one=False)
+        self.one_to_one = Branch(architecture, one_to_one=True)
+        self.classifier = (
+            Classifier(architecture, self.backbone.channels[3], class_count)
+            if class_count > 1
+            else None
         )
-        self.one_to_many = Branch(architecture, class_count, one_to_one=False)
-        self.one_to_one = Branch(architecture, class_count, one_to_one=True)
 
-    def pyramid(self, frames: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        """P2 to P5, and each ACG's edge strength."""
-        image = (frames.float().permute(0, 3, 1, 2) - PIXEL_MEAN) / PIXEL_SPREAD
-        levels = self.neck(self.backbone(image))
-        edges = []
+    def features(self, frames: Tensor) -> Features:
+        stages = self.backbone(normalised(frames))
+        levels, edges = self.neck(stages), []
+        # P5 is the last level, whichever is the first.
         for level, dasa in self.dasa.items():
-            index = int(level) - 2
-            levels[index], strength = self.acg[level](dasa(levels[index]))
+            levels[int(level) - 6] = dasa(levels[int(level) - 6])
+        for level, acg in self.acg.items():
+            levels[int(level) - 6], strength = acg(levels[int(level) - 6])
             edges.append(strength)
-        return levels, edges
+        return Features(stages, levels, edges)
 
     def forward(self, frames: Tensor) -> Predictions:
-        levels, edges = self.pyramid(frames)
-        return Predictions(self.one_to_many(levels), self.one_to_one(levels), edges)
+        features = self.features(frames)
+        levels, classes = features.levels, None
+        if self.classifier:
+            maps = self.classifier(levels, features.stages[3])
+            classes = as_cells(self.classifier.on_every_level(maps))
+        return Predictions(self.one_to_many(levels), self.one_to_one(levels), classes, features)
 
 
 class FlightGraph(nn.Module):
     """What flies: the one-to-one branch, reduced over classes.
 
-    Each cell gives its four distances in strides, its best logit and that logit's class.
+    Each cell gives its four distances in strides, its score's logit and, of several, its class.
     """
 
     def __init__(self, network: CasaYolo) -> None:
@@ -68,8 +95,12 @@ class FlightGraph(nn.Module):
         self.network = network
 
     def forward(self, frames: Tensor) -> Tensor:
-        cells = self.network.one_to_one(self.network.pyramid(frames)[0])
-        if cells.shape[2] == 5:
-            return cells  # One class: its index would be a column of zeros.
-        logit, class_id = cells[..., 4:].max(dim=2, keepdim=True)
-        return torch.cat([cells[..., :4], logit, class_id.float()], dim=2)
+        stages, levels, _ = self.network.features(frames)
+        cells, classifier = self.network.one_to_one(levels), self.network.classifier
+        if classifier is None:
+            return cells
+        bests = [level.softmax(1).max(1, keepdim=True) for level in classifier(levels, stages[3])]
+        maps = [torch.cat([share, class_id.float()], dim=1) for share, class_id in bests]
+        best = as_cells(classifier.on_every_level(maps))
+        score = (cells[..., 4:].sigmoid() * best[..., :1]).clamp(_LEAST_SCORE, 1 - _LEAST_SCORE)
+        return torch.cat([cells[..., :4], (score / (1 - score)).log(), best[..., 1:]], dim=2)

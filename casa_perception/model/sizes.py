@@ -1,13 +1,15 @@
-"""The two sizes of the one architecture."""
+"""The sizes of the one architecture."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
 class Architecture:
     backbone: str
-    stage_depths: tuple[int, int, int, int]
+    stage_depths: tuple[int, ...]
     """How many of the backbone's blocks each stage keeps."""
+    inner_share: float
+    """The share of the channels inside the backbone's blocks that is kept."""
     widths: tuple[int, int, int, int]
     """Channels of P2 to P5."""
     attended_levels: tuple[int, ...]
@@ -15,20 +17,30 @@ class Architecture:
     head_depths: tuple[int, int, int, int]
     """3×3 convolutions in each branch of the head, on P2 to P5."""
     separable: bool
+    dasa: bool = True
+    acg: bool = True
+    hfpn: bool = True
+    """Without HFPN-Nano the neck is a plain pyramid, P3 to P5."""
 
 
+_NANO = Architecture(
+    backbone="mobilenetv4_conv_small.e2400_r224_in1k",
+    stage_depths=(2, 2, 4, 4),
+    inner_share=0.5,
+    widths=(16, 48, 64, 64),
+    attended_levels=(5,),
+    head_depths=(1, 2, 2, 2),
+    separable=True,
+)
 SIZES = {
-    "nano": Architecture(
-        backbone="mobilenetv4_conv_small.e2400_r224_in1k",
-        stage_depths=(2, 2, 4, 4),
-        widths=(16, 48, 64, 64),
-        attended_levels=(5,),
-        head_depths=(1, 2, 2, 2),
-        separable=True,
+    "nano": _NANO,
+    "nano-wide": replace(
+        _NANO, stage_depths=(2, 2, 6, 6, 1), inner_share=1.0, widths=(16, 48, 96, 128)
     ),
     "paper": Architecture(
         backbone="mobilenetv4_conv_medium.e500_r256_in1k",
         stage_depths=(1, 2, 8, 11),
+        inner_share=1.0,
         widths=(80, 80, 80, 80),
         attended_levels=(2, 3, 4, 5),
         head_depths=(2, 2, 2, 2),

@@ -29,6 +29,7 @@ class Diagnostics:
         self._node_name, self._backend = node_name, backend
         self.frames = [FrameCounts() for _ in range(camera_count)]
         self.stage_times_s: deque[Sequence[float]] = deque(maxlen=100)
+        self.command_times_s: deque[float] = deque(maxlen=100)
         self.last_errors = [""] * camera_count
         self._frames_before = [FrameCounts() for _ in range(camera_count)]
         self._planner_before = PlannerCounts()
@@ -68,6 +69,8 @@ class Diagnostics:
             values |= {
                 f"{stage}_ms": f"{ms:.2f}" for stage, ms in zip(STAGES, medians_ms, strict=True)
             }
+        if self.command_times_s:
+            values["command_ms"] = f"{np.median(self.command_times_s) * 1e3:.2f}"
         return self._status("detector", _OK, self._backend, values)
 
     def _camera(self, index: int, name: str, elapsed_s: float) -> DiagnosticStatus:

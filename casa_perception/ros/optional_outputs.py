@@ -11,7 +11,7 @@ from std_msgs.msg import Header
 
 from casa_perception.inference.cells import Detections
 from casa_perception.inference.drawing import annotate
-from casa_perception.inference.frames import Frame
+from casa_perception.inference.frames import decode_frame
 from casa_perception.pipeline import Placed
 from casa_perception.spraying.classes import ClassRules
 
@@ -21,7 +21,7 @@ _POINT_FIELDS = ("x", "y", "z", "score", "class_id")
 class Result(NamedTuple):
     header: Header
     world_frame: str
-    frame: Frame
+    image: Any
     found: Detections
     placed: Placed
     rules: ClassRules
@@ -30,9 +30,8 @@ class Result(NamedTuple):
 def _image(result: Result) -> Image:
     from cv_bridge import CvBridge
 
-    picture = annotate(
-        result.frame, result.found, result.rules.names, result.rules.thresholds.tolist()
-    )
+    sure = result.found.reaching(result.rules.thresholds)
+    picture = annotate(decode_frame(result.image), sure, result.rules.names)
     message = CvBridge().cv2_to_imgmsg(picture, "bgr8")
     message.header = result.header
     return message

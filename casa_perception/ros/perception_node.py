@@ -1,6 +1,7 @@
 """`perception_node`: a thin loop round the detector and the pipeline."""
 
 import threading
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -14,7 +15,6 @@ from std_srvs.srv import SetBool
 
 from casa_perception.errors import CasaError
 from casa_perception.inference.detector import Detector
-from casa_perception.inference.frames import decode_frame
 from casa_perception.job_folder import JobFolder
 from casa_perception.msg import DetectionArray, SprayCommand
 from casa_perception.pipeline import COMMAND_PERIOD_S, Pipeline
@@ -32,6 +32,7 @@ from casa_perception.spraying.hold import Hold, Reason
 from casa_perception.spraying.job import Job
 from casa_perception.spraying.schedule import Command
 from casa_perception.stamps import SIMULATED_FRAME_PREFIX, seconds
+from casa_perception.uncertain_frames import UncertainFrames
 
 _SPOTS_PERIOD_S, _DIAGNOSTICS_PERIOD_S = 0.2, 1.0
 
@@ -41,7 +42,7 @@ class PerceptionNode(ClosingNode):
         super().__init__("perception_node", automatically_declare_parameters_from_overrides=True)
         parameters = Parameters(self, Settings)
         settings = parameters.settings
-        self._detector = Detector(settings.model, settings.backend, settings.min_score)
+        self._detector = Detector.of(settings)
         self._pipeline = Pipeline(settings, self._detector.info, self._on_dose)
         # It guards the pipeline. The clock is read inside it, so time never runs backwards there.
         self._lock = threading.Lock()
@@ -67,6 +68,11 @@ class PerceptionNode(ClosingNode):
         if settings.job != "none" and not self.get_parameter("use_sim_time").value:
             self._open_job(settings.job)
         self._send_settings()
+        self._uncertain: UncertainFrames | None = None
+        if settings.uncertain_folder:
+            self._uncertain = UncertainFrames(
+                Path(settings.uncertain_folder), self._detector.info.class_names, settings
+            )
         self._frames = NewestFrames(self._process)
         subscribe_to_inputs(self, settings, self._on_input)
         self.create_service(SetBool, "arm", self._arm)
@@ -141,13 +147,12 @@ class PerceptionNode(ClosingNode):
     def _answer(self, camera: int, image: Any) -> None:
         pipeline, header, stamp_s = self._pipeline, image.header, seconds(image.header.stamp)
         age_s, ticks_s = self.now_s() - stamp_s, [perf_counter()]
-        frame = decode_frame(image)
+        frame = self._detector.decode(image)
         ticks_s.append(perf_counter())
-        found = self._detector.detect(*frame)
+        found = self._detector.detect_frame(frame)
         ticks_s.append(perf_counter())
-        size_px = frame.pixels.shape[1], frame.pixels.shape[0]
         with self._lock:
-            placed = pipeline.add_detections(camera, stamp_s, size_px, found, self.now_s())
+            placed = pipeline.add_detections(camera, stamp_s, frame.size_px, found, self.now_s())
         ticks_s.append(perf_counter())
         self._detections.publish(
             conversion.detection_array(header, found, placed, pipeline.rules.names)
@@ -158,8 +163,10 @@ class PerceptionNode(ClosingNode):
         self._diagnostics.frames[camera].processed += 1
         self._diagnostics.stage_times_s.append([age_s, *np.diff(ticks_s)])
         self._optional.publish(
-            Result(header, self._world_frame, frame, found, placed, pipeline.rules)
+            Result(header, self._world_frame, image, found, placed, pipeline.rules)
         )
+        if self._uncertain:
+            self._uncertain.offer(camera, image, found, pipeline.rules.thresholds)
 
     def _publish(self, command: Command) -> None:
         """With the lock held, so that commands leave in the order in which they were made."""
@@ -188,7 +195,9 @@ class PerceptionNode(ClosingNode):
     def _send_command(self) -> None:
         with self._lock:
             self._pipeline.log_failure = self._job.failure if self._job else ""
+            started_s = perf_counter()
             self._publish(self._pipeline.command(self.now_s()))
+            self._diagnostics.command_times_s.append(perf_counter() - started_s)
 
     def _send_diagnostics(self) -> None:
         with self._lock:
@@ -218,6 +227,8 @@ class PerceptionNode(ClosingNode):
         self._frames.close()
         if self._job:
             self._job.close()
+        if self._uncertain:
+            self._uncertain.close()
 
 
 def main() -> None:

@@ -13,7 +13,6 @@ from rclpy.utilities import get_rmw_implementation_identifier
 
 from casa_perception.errors import CasaError
 from casa_perception.inference.detector import Detector
-from casa_perception.inference.frames import decode_frame
 from casa_perception.pipeline import Pipeline
 from casa_perception.ros.diagnostics import LOSS_CURE
 from casa_perception.ros.inputs import subscribe_to_inputs
@@ -40,7 +39,7 @@ Line = tuple[str, str]
 class Preflight:
     def __init__(self, settings: Settings, ros_arguments: Sequence[str]) -> None:
         self._settings = settings
-        self._detector = Detector(settings.model, settings.backend, settings.min_score)
+        self._detector = Detector.of(settings)
         self._pipeline = Pipeline(settings, self._detector.info)
         prepare_for_large_frames()
         rclpy.init(args=["casa", *ros_arguments])
@@ -108,10 +107,10 @@ class Preflight:
         try:
             started_s = time.perf_counter()
             for _ in range(_TIMED_RUNS):
-                frame = decode_frame(self._images[index])
-                self._detector.detect(*frame)
+                frame = self._detector.decode(self._images[index])
+                self._detector.detect_frame(frame)
             work_s = (time.perf_counter() - started_s) / _TIMED_RUNS
-            size_px = frame.pixels.shape[1], frame.pixels.shape[0]
+            size_px = frame.size_px
             if camera.lens is None:
                 raise CasaError(
                     f"{camera.lens_fault}. Calibrate it, and publish {camera.name}/camera_info."

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from casa_perception.datasets.photos import LabelledPhoto, read_bgr
-from casa_perception.datasets.yolo import read_dataset
+from casa_perception.datasets.reading import read_dataset
 from casa_perception.errors import CasaError
 from casa_perception.simulation import sprites
 from casa_perception.simulation.canopy import METRES_PER_TEXEL, paint_canopy

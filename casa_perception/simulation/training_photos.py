@@ -5,6 +5,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from casa_perception.datasets.yolo import label_text
+from casa_perception.files import replacing
 from casa_perception.simulation import sprites
 from casa_perception.simulation.canopy import paint_canopy
 
@@ -44,9 +46,12 @@ def write_training_photos(folder: Path, class_name: str, count: int) -> None:
     labels.mkdir(exist_ok=True)
     for index in range(count):
         photo, boxes = render_photo(np.random.default_rng([_TRAINING_STREAM, index]))
-        cv2.imwrite(str(images / f"{index}.jpg"), photo[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 88))
-        low, high = boxes[:, :2] / _SIZE_PX, boxes[:, 2:] / _SIZE_PX
-        rows = np.c_[np.zeros(len(boxes)), (low + high) / 2, high - low]
-        np.savetxt(labels / f"{index}.txt", rows, fmt="%.5g")
+        # Processes that train together may each write the set while another reads it.
+        with replacing(images / f"{index}.jpg") as scratch:
+            cv2.imwrite(str(scratch), photo[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 88))
+        text = label_text(boxes / (_SIZE_PX * 2), np.zeros(len(boxes)))
+        with replacing(labels / f"{index}.txt") as scratch:
+            scratch.write_text(text, encoding="utf-8")
     # Written last: its presence says that the set is whole.
-    (folder / "classes.txt").write_text(class_name + "\n", encoding="utf-8")
+    with replacing(folder / "classes.txt") as scratch:
+        scratch.write_text(class_name + "\n", encoding="utf-8")

@@ -1,10 +1,11 @@
 """The ground truth that a simulated bag carries, as JSON in std_msgs/String."""
 
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from pydantic import BaseModel
 
+from casa_perception.config import parsed
 from casa_perception.settings import Settings
 from casa_perception.simulation.field import Thing
 from casa_perception.simulation.flight import FlightPlan, State
@@ -12,6 +13,7 @@ from casa_perception.spraying.swath import nozzle_positions
 
 FIELD_TOPIC, FRAME_TOPIC = "truth/field", "truth/frame"
 Vector = tuple[float, float, float]
+_Truth = TypeVar("_Truth", bound=BaseModel)
 
 
 class Sprayer(BaseModel, frozen=True):
@@ -41,7 +43,13 @@ class Sprayer(BaseModel, frozen=True):
         )
 
 
-class FieldTruth(BaseModel, frozen=True):
+class _Stored(BaseModel, frozen=True):
+    @classmethod
+    def of_message(cls: type[_Truth], message: Any) -> _Truth:
+        return parsed(cls, message.data, "the bag's ground truth")
+
+
+class FieldTruth(_Stored, frozen=True):
     format_version: Literal[1] = 1
     plan: FlightPlan
     sprayer: Sprayer
@@ -49,7 +57,7 @@ class FieldTruth(BaseModel, frozen=True):
     things: list[Thing]
 
 
-class FrameTruth(BaseModel, frozen=True):
+class FrameTruth(_Stored, frozen=True):
     """The aircraft at one exposure, and what the first camera had in view."""
 
     stamp_ns: int

@@ -1,6 +1,7 @@
 """The ground that has had its dose, as a raster in tiles."""
 
 import math
+import zlib
 from collections import deque
 from itertools import product
 from typing import NamedTuple
@@ -11,8 +12,18 @@ import numpy as np
 _CELL_M = 0.05
 _TILE_CELLS = 128
 _SUBPIXEL_BITS = 4
+# Enough for the widest boom. Ground further back is packed, so memory stays flat over a field.
+_OPEN_TILES = 64
 # A fan is longer than a valve period's travel, so a fresh dose would block the period after it.
 _SETTLING_S = 0.4
+
+
+def strip_corners(
+    x_m: float, y_m: float, heading_rad: float, length_m: float, width_m: float
+) -> np.ndarray:
+    cos, sin = math.cos(heading_rad), math.sin(heading_rad)
+    halves = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)]) * (length_m / 2, width_m / 2)
+    return halves @ ((cos, sin), (-sin, cos)) + (x_m, y_m)
 
 
 class Dose(NamedTuple):
@@ -29,17 +40,13 @@ class Dose(NamedTuple):
     litres: float
 
     def corners(self) -> np.ndarray:
-        cos, sin = math.cos(self.heading_rad), math.sin(self.heading_rad)
-        halves = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)]) * (
-            self.length_m / 2,
-            self.width_m / 2,
-        )
-        return halves @ ((cos, sin), (-sin, cos)) + (self.x_m, self.y_m)
+        return strip_corners(self.x_m, self.y_m, self.heading_rad, self.length_m, self.width_m)
 
 
 class Coverage:
     def __init__(self) -> None:
         self._tiles: dict[tuple[int, int], np.ndarray] = {}
+        self._packed: dict[tuple[int, int], bytes] = {}
         self._falling: deque[Dose] = deque()
         self.origin: np.ndarray = np.zeros(2)
         """Where the raster's corner lies in the odometry's frame."""
@@ -56,18 +63,29 @@ class Coverage:
         self.settle(math.inf)
         self.origin = self.origin + offset
 
+    def _tile(self, key: tuple[int, int]) -> np.ndarray:
+        """Unpacked or new, and from now on the last to be packed."""
+        tile = self._tiles.pop(key, None)
+        if tile is None:
+            tile = np.zeros((_TILE_CELLS, _TILE_CELLS), np.uint16)
+            if packed := self._packed.pop(key, None):
+                tile.ravel()[:] = np.frombuffer(zlib.decompress(packed), np.uint16)
+            if len(self._tiles) == _OPEN_TILES:
+                oldest = next(iter(self._tiles))
+                self._packed[oldest] = zlib.compress(self._tiles.pop(oldest).tobytes())
+        self._tiles[key] = tile
+        return tile
+
     def _paint(self, dose: Dose) -> None:
         # OpenCV fills every cell that an edge touches, which adds about a cell across.
         inner = dose._replace(width_m=max(dose.width_m - _CELL_M, 0))
         corners = (inner.corners() - self.origin) / _CELL_M
         low, high = (np.array([corners.min(0), corners.max(0)]) // _TILE_CELLS).astype(int).tolist()
         for key in product(range(low[0], high[0] + 1), range(low[1], high[1] + 1)):
-            if key not in self._tiles:
-                self._tiles[key] = np.zeros((_TILE_CELLS, _TILE_CELLS), np.uint16)
             outline = (corners - np.multiply(key, _TILE_CELLS) - 0.5) * (1 << _SUBPIXEL_BITS)
             rate = (math.ceil(dose.rate_l_ha),)
             cv2.fillConvexPoly(
-                self._tiles[key], outline.astype(np.int32), rate, shift=_SUBPIXEL_BITS
+                self._tile(key), outline.astype(np.int32), rate, shift=_SUBPIXEL_BITS
             )
 
     def rates_l_ha(self, points: np.ndarray) -> np.ndarray:
@@ -76,7 +94,9 @@ class Coverage:
             np.floor((points - self.origin) / _CELL_M).astype(int), _TILE_CELLS
         )
         rates = np.zeros(points.shape[:-1])
-        for key in self._tiles.keys() & map(tuple, tiles.reshape(-1, 2).tolist()):
+        for key in set(map(tuple, tiles.reshape(-1, 2).tolist())):
+            if key not in self._tiles and key not in self._packed:
+                continue
             inside = (tiles[..., 0] == key[0]) & (tiles[..., 1] == key[1])
-            rates[inside] = self._tiles[key][cells[inside, 1], cells[inside, 0]]
+            rates[inside] = self._tile(key)[cells[inside, 1], cells[inside, 0]]
         return rates

@@ -33,9 +33,8 @@ class SprayRecord(BaseModel, frozen=True, allow_inf_nan=False):
 
 
 def _plane_about(lon_lat: tuple[float, float]) -> "Georeference":
-    from casa_perception.spraying.georeference import (
-        Georeference,
-    )  # Only flights with GNSS load pyproj.
+    # Only flights with GNSS load pyproj.
+    from casa_perception.spraying.georeference import Georeference
 
     return Georeference(lon_lat)
 
@@ -70,6 +69,7 @@ class Job:
 
     def shift(self, moved: np.ndarray) -> None:
         """Follow a jump of the odometry."""
+        self.coverage.shift(moved)
         if self._earth is not None and self._earth.offset is not None:
             self._earth.offset = self._earth.offset - moved
 

@@ -33,6 +33,37 @@ class _Firing(NamedTuple):
     dose: Dose
 
 
+class _Periods(NamedTuple):
+    """Arrays with a row for each period from number `first`, and a column for each nozzle."""
+
+    first: int
+    flows_s: np.ndarray
+    switch_on_s: np.ndarray
+    wanted_l_ha: np.ndarray
+    duties: np.ndarray
+    spans: np.ndarray
+
+
+def _firings(
+    grid: _Periods, aim: Aim, heading_rad: float, settings: Settings
+) -> dict[tuple[int, int], _Firing]:
+    """The periods that open a valve, by nozzle and number."""
+    period_s, firings = 1 / settings.valve_frequency_hz, {}
+    rates = grid.duties / grid.spans * open_rate_l_ha(aim.speeds_m_s, settings)
+    travels_m = aim.speeds_m_s * period_s
+    lengths_m = np.minimum(grid.spans * travels_m, travels_m + settings.fan_length_m)
+    for row, nozzle in np.argwhere(grid.duties).tolist():
+        at, duty = (row, nozzle), grid.duties.item(row, nozzle)
+        x_m, y_m = aim.points[at].tolist()
+        shape = heading_rad, lengths_m.item(at), settings.nozzle_spacing_m
+        litres = duty * period_s * settings.nozzle_flow_l_min / 60
+        dose = Dose(grid.flows_s.item(at), nozzle, x_m, y_m, *shape, rates.item(at), litres)
+        firings[nozzle, grid.first + row] = _Firing(
+            grid.switch_on_s.item(at), duty, grid.wanted_l_ha.item(at), dose
+        )
+    return firings
+
+
 @dataclass
 class PlannerCounts:
     late_targets: int = 0
@@ -119,21 +150,9 @@ class Planner:
             ) % period_s
         duties[(switch_on_s <= arrival_s) | (switch_on_s >= until_s - _SHORTEST_PULSE_S)] = 0
         if duties.any():
-            rates = duties / spans * open_rate_l_ha(aim.speeds_m_s, settings)
-            travels_m = aim.speeds_m_s * period_s
-            lengths_m = np.minimum(spans * travels_m, travels_m + settings.fan_length_m)
             heading_rad = math.atan2(swath.axes[0, 1], swath.axes[0, 0])
-            for row, nozzle in np.argwhere(duties).tolist():
-                at, duty = (row, nozzle), duties.item(row, nozzle)
-                x_m, y_m = aim.points[at].tolist()
-                litres = duty * period_s * settings.nozzle_flow_l_min / 60
-                size_m = lengths_m.item(at), settings.nozzle_spacing_m
-                dose = Dose(
-                    flows_s.item(at), nozzle, x_m, y_m, heading_rad, *size_m, rates.item(at), litres
-                )
-                self._planned[nozzle, first + row] = _Firing(
-                    switch_on_s.item(at), duty, wanted.item(at), dose
-                )
+            grid = _Periods(first, flows_s, switch_on_s, wanted, duties, spans)
+            self._planned = _firings(grid, aim, heading_rad, settings)
         return self._pulses(settings, now_s, until_s)
 
     def _pulses(self, settings: Settings, now_s: float, until_s: float) -> list[Pulse]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from casa_perception.inference.model_file import ModelInfo
+from casa_perception.inference.tiles import chosen_zoom
 from casa_perception.settings import Settings
 from casa_perception.spraying.dosing import open_rate_l_ha
 from casa_perception.spraying.geometry import Mount, locate
@@ -32,10 +33,8 @@ def reach(
     latency_s: float,
     frame_period_s: float,
 ) -> Reach:
-    width, height = size_px
-    half = (
-        SMALLEST_OBJECT_PX / 2 * max(width / model.input_width_px, height / model.input_height_px)
-    )
+    zoom = model.finest_zoom(size_px, chosen_zoom(model.tile_zoom, settings.tiles))
+    half = SMALLEST_OBJECT_PX / 2 / zoom
     # The middle of the frame, then a line through it each way, since a camera may be turned.
     steps = np.linspace(0, 1, 41)
     shares = np.r_[[(0.5, 0.5)], np.c_[steps, np.full(41, 0.5)], np.c_[np.full(41, 0.5), steps]]

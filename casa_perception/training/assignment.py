@@ -31,7 +31,8 @@ def candidate_cells(boxes: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
     objects, cells = (inside[0] & inside[1]).nonzero(as_tuple=True)
     sizes_px = 2 * halves.prod(1).sqrt()[objects]
     smallest, largest = grid.new_tensor(_LEVEL_SIZES_PX)[grid[cells, 2].log2().long() - 2].T
-    suited = (sizes_px >= smallest) & (sizes_px < largest)
+    on_finest = grid[cells, 2] == grid[0, 2]
+    suited = ((sizes_px >= smallest) | on_finest) & (sizes_px < largest)
     return objects[suited], cells[suited]
 
 
@@ -46,11 +47,10 @@ def _rank_in_group(groups: Tensor, merit: Tensor) -> Tensor:
 
 @torch.no_grad()
 def assign(
-    batch: Batch, objects: Tensor, cells: Tensor, boxes: Tensor, scores: Tensor, one_to_one: bool
+    batch: Batch, objects: Tensor, cells: Tensor, boxes: Tensor, scores: Tensor, top: int
 ) -> Matches:
-    """Keep each object's best candidate, or its best ten, by their boxes and scores."""
+    """Keep each object's `top` candidates, by their boxes and scores."""
     overlap = iou(boxes, batch.boxes[objects])
-    top = 1 if one_to_one else 10
     alignment = scores.sqrt() * overlap.clamp(min=1e-3).pow(6)
     kept = (_rank_in_group(objects, alignment) < top).nonzero()[:, 0]
     # A cell that two objects want serves the one that it overlaps more.

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from casa_perception.inference.resize import PADDING_GREY
+from casa_perception.training.recipe import Recipe
 
 _MIN_VISIBLE_SHARE = 0.25
 _MIN_SIDE_PX = 1.5
@@ -18,20 +19,35 @@ class View(NamedTuple):
     class_ids: np.ndarray
 
 
+def _linear_map(rng: np.random.Generator, upright: bool, max_zoom: float) -> np.ndarray:
+    quarter = np.eye(2) if upright or rng.random() < 0.5 else np.eye(2)[::-1]
+    flipped = quarter * rng.choice([-1, 1], 2)
+    # In flight no interpolation softens a frame, so some views keep their pixels as they are.
+    if max_zoom >= 1 and rng.random() < 0.25:
+        return flipped
+    angle = rng.normal(0, 0.06)
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    zoom = min(np.exp(rng.uniform(-0.4, 0.4)), max_zoom) * np.exp(rng.normal(0, 0.05, 2))
+    return turn @ flipped * zoom
+
+
 def _warp(rng: np.random.Generator, source: View, height: int, width: int) -> View:
     """A zoomed, flipped and slightly turned window, mostly near an object."""
-    source_size = np.array(source.image.shape[1::-1])
-    angle = rng.normal(0, 0.06) + (np.pi / 2 if width <= height and rng.random() < 0.5 else 0)
-    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    zoom = np.exp(rng.uniform(-0.4, 0.4) + rng.normal(0, 0.05, 2))
-    linear = turn * zoom * rng.choice([-1, 1], 2)
-    size = np.array([width, height])
-    if len(source.boxes) and rng.random() < 0.8 and (size < source_size).all():
-        focus = rng.choice(source.boxes).reshape(2, 2).mean(0)
-        shift = size * rng.uniform(0.1, 0.9, 2) - linear @ focus
+    source_size, size = np.array(source.image.shape[1::-1]), np.array([width, height])
+    max_zoom, focus = np.inf, None
+    if len(source.boxes):
+        focus = rng.choice(source.boxes).reshape(2, 2)
+        # A window that shows only a part of its object would teach little.
+        max_zoom = rng.uniform(0.7, 1.3) * size.min() / np.ptp(focus, axis=0).max()
+    linear = _linear_map(rng, width > 1.5 * height, max_zoom)
+    spare = np.abs(linear) @ source_size - size
+    if focus is not None and rng.random() < 0.8 and (spare > 0).all():
+        play = (0.4 * size - np.abs(linear) @ np.ptp(focus, axis=0) / 2).clip(0.1 * size)
+        shift = size / 2 + rng.uniform(-play, play) - linear @ focus.mean(0)
     else:
-        play = np.abs(np.abs(linear) @ source_size - size) / 2 + 16
+        play = np.abs(spare) / 2 + 16
         shift = size / 2 + rng.uniform(-play, play) - linear @ source_size / 2
+    shift = shift.round()
     # Boxes count from pixel corners and OpenCV from pixel centres.
     matrix = np.c_[linear, shift + linear @ (0.5, 0.5) - 0.5]
     image = cv2.warpAffine(source.image, matrix, (width, height), borderValue=(PADDING_GREY,) * 3)
@@ -77,17 +93,34 @@ def _cut_out(rng: np.random.Generator, view: View) -> None:
         view.image[low[1] : high[1], low[0] : high[0]] = PADDING_GREY
 
 
+def _flight_blur(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
+    if rng.random() < 0.3:
+        share = rng.uniform(0.5, 0.85)
+        return cv2.resize(cv2.resize(image, None, fx=share, fy=share), image.shape[1::-1])
+    # Symmetric about its centre, so that no object moves out of its box.
+    angle, reach_px = rng.uniform(0, np.pi), rng.uniform(0.8, 2.2)
+    path = np.linspace(-reach_px, reach_px, 16)[:, None] * (np.sin(angle), np.cos(angle))
+    kernel = np.histogram2d(*path.T, bins=np.arange(-2.5, 3))[0] / len(path)
+    return cv2.filter2D(image, -1, kernel)
+
+
 def augmented_view(
-    rng: np.random.Generator, draw: Callable[[], View], height: int, width: int, mosaic: bool
+    rng: np.random.Generator,
+    draw: Callable[[], View],
+    size_px: tuple[int, int],
+    recipe: Recipe,
+    mosaic: bool,
 ) -> View:
     """`draw` gives a random photo at the scale that the network will see it."""
-    view = _mosaic(rng, draw, height, width) if mosaic else _warp(rng, draw(), height, width)
-    if rng.random() < 0.2:
+    view = _mosaic(rng, draw, *size_px) if mosaic else _warp(rng, draw(), *size_px)
+    if rng.random() < recipe.cutout_share:
         _cut_out(rng, view)
     image = view.image
-    if rng.random() < 0.15:
-        image = cv2.blur(image, (1, 3) if rng.random() < 0.5 else (3, 1))
-    if rng.random() < 0.2:
-        noise = rng.standard_normal(image.shape, dtype=np.float32) * rng.uniform(1, 6)
-        image = (image + noise).clip(0, 255).astype(np.uint8)
+    if rng.random() < recipe.flight_blur_share:
+        image = _flight_blur(rng, image)
+    if rng.random() < recipe.noise_share:
+        # The sum of two even draws is near enough to a sensor's noise, and much quicker to make.
+        noise, gain = rng.integers(0, 256, (2, *image.shape), np.uint8), rng.uniform(0.01, 0.06)
+        grain = cv2.addWeighted(noise[0], 0.5, noise[1], 0.5, 0)
+        image = cv2.addWeighted(image, 1, grain, 2 * gain, -255 * gain)
     return view._replace(image=image)

@@ -12,11 +12,10 @@ from torch.utils.data import Dataset
 from casa_perception.datasets.photos import LabelledPhoto, read_bgr
 from casa_perception.inference.resize import fitted_size, resize
 from casa_perception.training.augmentation import View, augmented_view
+from casa_perception.training.geometry import Geometry, enough_epochs
 from casa_perception.training.recipe import Recipe
 
 _CACHED_BYTES = 1 << 30
-FINISHING_FROM = 0.85
-"""The share of a run after which whole frames come often."""
 
 
 class Batch(NamedTuple):
@@ -26,48 +25,84 @@ class Batch(NamedTuple):
     frame_ids: Tensor
     """Which frame each box belongs to."""
 
+    def box_mask(self, stride_px: int) -> Tensor:
+        """Of shape (frames, 1, rows, columns): 1 in the cells that a box touches, else 0."""
+        count, height, width, _ = self.frames.shape
+        first, last = (self.boxes / stride_px).floor().T[..., None].chunk(2)
+        across, down = (
+            ((steps >= first[axis]) & (steps <= last[axis])).float()
+            for axis, side_px in enumerate((width, height))
+            for steps in [torch.arange(side_px // stride_px, device=self.boxes.device)]
+        )
+        mask = across.new_zeros(count, height // stride_px, width // stride_px)
+        mask.index_add_(0, self.frame_ids, down[:, :, None] * across[:, None])
+        return mask.clamp(max=1)[:, None]
+
 
 class Batches(Dataset[Batch]):
-    def __init__(self, photos: Sequence[LabelledPhoto], recipe: Recipe) -> None:
-        self._photos = photos
-        self._recipe = recipe
+    """Where several processes train together, this is the part of the one called `rank`."""
+
+    def __init__(
+        self,
+        photos: Sequence[LabelledPhoto],
+        recipe: Recipe,
+        geometry: Geometry,
+        rank: int = 0,
+        process_count: int = 1,
+    ) -> None:
+        self._photos, self._recipe, self._geometry = photos, recipe, geometry
+        self._rank, self._process_count = rank, process_count
         self._cache: dict[int, View] = {}
+        self._cached_bytes = 0
         # A crop shows only part of a crowded photo, so those are drawn more often.
         self._odds = np.cumsum([math.sqrt(1 + len(photo.boxes)) for photo in photos])
-        self.steps_per_epoch = math.ceil(len(photos) / recipe.batch)
+        self.steps_per_epoch = geometry.steps_per_epoch(len(photos), recipe.batch)
+        self.epochs = recipe.epochs or enough_epochs(self.steps_per_epoch)
 
     def __len__(self) -> int:
-        return self.steps_per_epoch * self._recipe.epochs
+        return self.steps_per_epoch * self.epochs
+
+    def is_finishing(self, step: int) -> bool:
+        return step >= (1 - self._recipe.finishing_share) * len(self)
 
     def _view(self, index: int) -> View:
         if index in self._cache:
             return self._cache[index]
-        photo, input_px = (
-            self._photos[index],
-            (self._recipe.input_height_px, self._recipe.input_width_px),
-        )
+        photo, zoom = self._photos[index], self._geometry.tile_zoom
         source = read_bgr(photo.path)
-        image = resize(source, fitted_size(source, *input_px))[..., ::-1].copy()
+        room_px = np.multiply(source.shape[:2], zoom) if zoom else self._geometry.input_px
+        image = resize(source, fitted_size(source, *room_px))[..., ::-1].copy()
         view = View(image, photo.boxes_px(image), photo.class_ids)
-        if len(self._cache) * math.prod(input_px) * 3 < _CACHED_BYTES:
+        if self._cached_bytes < _CACHED_BYTES:
             self._cache[index] = view
+            self._cached_bytes += image.nbytes
         return view
 
     def __getitem__(self, step: int) -> Batch:
-        recipe = self._recipe
-        rng = np.random.default_rng([recipe.seed, step])
-        height = width = recipe.crop_px
+        recipe, input_px = self._recipe, self._geometry.input_px
+        rng = np.random.default_rng([recipe.seed, step, self._rank])
         # Crops hold more objects, but the gates pool over the frame and must see whole ones too.
-        whole = step % (3 if step >= FINISHING_FROM * len(self) else 12) == 2
-        if whole:
-            height, width = recipe.input_height_px, recipe.input_width_px
-        count = max(2, round(recipe.batch * recipe.crop_px**2 / (height * width)))
+        whole = step % (3 if self.is_finishing(step) else 12) == 2
+        crop_px = min(recipe.crop_px, max(input_px))
+        zoom = (0.75, 1, 1.25)[step // 3 % 3] if recipe.multi_scale else 1
+        size_px = input_px if whole else (max(2, round(zoom * crop_px / 32)) * 32,) * 2
+        count = max(2, round(recipe.batch * crop_px**2 / math.prod(size_px) / self._process_count))
 
-        def draw() -> View:
+        def any_photo() -> View:
             return self._view(int(np.searchsorted(self._odds, rng.random() * self._odds[-1])))
 
+        draw = any_photo
+        if self._geometry.tile_zoom:
+            # Large photos outgrow the cache and are slow to decode, so each gives many crops.
+            few = [any_photo() for _ in range(1 + int(3 * count / self._geometry.views_per_photo))]
+
+            def draw() -> View:
+                return few[rng.integers(len(few))]
+
         views = [
-            augmented_view(rng, draw, height, width, mosaic=not whole and rng.random() < 0.6)
+            augmented_view(
+                rng, draw, size_px, recipe, not whole and rng.random() < recipe.mosaic_share
+            )
             for _ in range(count)
         ]
         return Batch(

@@ -13,6 +13,7 @@ from casa_perception.files import replacing
 from casa_perception.inference.model_file import find_model
 from casa_perception.model.network import CasaYolo
 from casa_perception.model.sizes import Architecture
+from casa_perception.training.geometry import Geometry
 from casa_perception.training.recipe import Recipe
 
 _METADATA_KEY = "casa_perception"
@@ -26,9 +27,9 @@ class CheckpointInfo(BaseModel, frozen=True):
     format_version: Literal[1] = 1
     class_names: tuple[str, ...]
     architecture: Architecture
+    geometry: Geometry
     recipe: Recipe
     epochs_done: int = 0
-    valid_map50: float = -1.0
 
 
 def save_checkpoint(path: Path, info: CheckpointInfo, groups: TensorGroups) -> None:
@@ -39,6 +40,12 @@ def save_checkpoint(path: Path, info: CheckpointInfo, groups: TensorGroups) -> N
     }
     with replacing(path) as scratch:
         save_file(tensors, scratch, {_METADATA_KEY: info.model_dump_json()})
+
+
+def save_model(path: Path, info: CheckpointInfo, network: CasaYolo) -> None:
+    """Kernels are stored in half precision, which is still far finer than INT8."""
+    weights = {name: w.half() if w.ndim > 1 else w for name, w in network.state_dict().items()}
+    save_checkpoint(path, info, {WEIGHTS: weights})
 
 
 def find_checkpoint(model: str) -> Path:

@@ -13,13 +13,12 @@ _BLUR_SIGMA_PX = 2.0
 
 
 def _edge_labels(batch: Batch) -> Tensor:
-    count, height, width, _ = batch.frames.shape
-    mask = torch.zeros(count, 1, height // _LABEL_STRIDE_PX, width // _LABEL_STRIDE_PX)
-    corners = (batch.boxes / _LABEL_STRIDE_PX).long().tolist()
-    for frame, (left, top, right, bottom) in zip(batch.frame_ids.tolist(), corners, strict=True):
-        mask[frame, 0, top : bottom + 1, left : right + 1] = 1
-    edges = gaussian_blur(sobel_magnitude(mask), [3, 3], [_BLUR_SIGMA_PX / _LABEL_STRIDE_PX] * 2)
-    return (edges / edges.amax((2, 3), keepdim=True).clamp(min=1)).to(batch.boxes.device)
+    edges = gaussian_blur(
+        sobel_magnitude(batch.box_mask(_LABEL_STRIDE_PX)),
+        [3, 3],
+        [_BLUR_SIGMA_PX / _LABEL_STRIDE_PX] * 2,
+    )
+    return edges / edges.amax((2, 3), keepdim=True).clamp(min=1)
 
 
 def edge_loss(strengths: list[Tensor], batch: Batch) -> Tensor:
@@ -29,7 +28,7 @@ def edge_loss(strengths: list[Tensor], batch: Batch) -> Tensor:
     for strength in strengths:
         wanted = functional.adaptive_max_pool2d(labels, (strength.shape[2], strength.shape[3]))
         # A magnitude is never negative, so its sigmoid could not say "no edge".
-        edge = strength.tanh().clamp(1e-4, 1 - 1e-4)
+        edge = strength.float().tanh().clamp(1e-4, 1 - 1e-4)
         dice = 1 - (2 * (edge * wanted).sum() + 1) / (edge.sum() + wanted.sum() + 1)
         losses.append(functional.binary_cross_entropy(edge, wanted) + dice)
     return torch.stack(losses).mean()

@@ -19,9 +19,11 @@ from casa_perception.inference.backend import check_reference, find_boxes
 from casa_perception.inference.model_file import INPUT_NAME, METADATA_KEY, ModelInfo, Reference
 from casa_perception.inference.openvino_backend import OpenVinoBackend
 from casa_perception.inference.resize import fit_into
+from casa_perception.inference.tiles import tile_windows
 from casa_perception.simulation.training_photos import render_photo
 from casa_perception.training.checkpoint import load_network
 from casa_perception.training.float_scores import score_network
+from casa_perception.training.geometry import Geometry
 from casa_perception.training.quantisation import quantised_graph
 
 _CALIBRATION_PHOTOS = 200
@@ -36,10 +38,13 @@ class ExportScores(NamedTuple):
     int8_map50: float
 
 
-def _canvases(photos: Sequence[LabelledPhoto], shape: tuple[int, int, int]) -> Iterator[np.ndarray]:
-    for index in np.random.default_rng(0).permutation(len(photos))[:_CALIBRATION_PHOTOS]:
-        canvas = np.empty(shape, np.uint8)
-        fit_into(canvas, read_bgr(photos[index].path), bgr=True)
+def _canvases(photos: Sequence[LabelledPhoto], geometry: Geometry) -> Iterator[np.ndarray]:
+    rng = np.random.default_rng(0)
+    for index in rng.permutation(len(photos))[:_CALIBRATION_PHOTOS]:
+        image, canvas = read_bgr(photos[index].path), np.empty((*geometry.input_px, 3), np.uint8)
+        windows = tile_windows(image.shape[:2], geometry.input_px, geometry.tile_zoom)
+        left, top, right, bottom = rng.choice(windows)
+        fit_into(canvas, image[top:bottom, left:right], bgr=True)
         yield canvas
 
 
@@ -78,23 +83,22 @@ def export(checkpoint: Path, data: Dataset, out: Path, protect: Sequence[str] = 
     info, network = load_network(checkpoint)
     if not data.train:
         raise CasaError("An INT8 export needs training photos to calibrate on, and there are none.")
-    if data.class_names != info.class_names:
-        raise CasaError(
-            f"The checkpoint knows {info.class_names}, but the data has {data.class_names}."
-        )
+    data = data.numbered_as(info.class_names)
     protected = protected_classes(info.class_names, protect)
-    shape = info.recipe.input_height_px, info.recipe.input_width_px, 3
-    model = quantised_graph(network, *shape[:2], _canvases(data.train, shape))
+    shape = (*info.geometry.input_px, 3)
+    model = quantised_graph(network, *shape[:2], _canvases(data.train, info.geometry))
     graph = model.SerializeToString()
     backend, reference = OpenVinoBackend(graph), _reference(graph, shape)
     check_reference(backend, reference)
-    detect = partial(find_boxes, backend, bgr=True, min_score=SCORING_MIN_SCORE)
+    zoom = info.geometry.tile_zoom
+    detect = partial(find_boxes, backend, bgr=True, min_score=SCORING_MIN_SCORE, tile_zoom=zoom)
     scores = score_photos(detect, data.valid, len(info.class_names))
     metadata = ModelInfo(
         class_names=info.class_names,
         protected_classes=protected,
         input_height_px=shape[0],
         input_width_px=shape[1],
+        tile_zoom=zoom,
         thresholds=tuple(max(round(best, 3), _MIN_THRESHOLD) for best in scores.best_thresholds),
         reference=reference,
     )

@@ -1,6 +1,6 @@
 """Scoring a float network by the same steps as the file that flies."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,8 @@ from casa_perception.evaluation.detection_scores import (
     score_photos,
 )
 from casa_perception.inference.backend import find_boxes
+from casa_perception.inference.cells import Detections
+from casa_perception.inference.tiles import chosen_zoom
 from casa_perception.model.network import CasaYolo, FlightGraph
 from casa_perception.training.checkpoint import CheckpointInfo
 
@@ -23,17 +25,26 @@ class TorchBackend:
     def __init__(self, network: CasaYolo, info: CheckpointInfo) -> None:
         self._graph = FlightGraph(network).eval()
         self._device = next(network.parameters()).device
-        self.canvas = np.zeros(
-            (info.recipe.input_height_px, info.recipe.input_width_px, 3), np.uint8
-        )
+        self.canvas = np.zeros((*info.geometry.input_px, 3), np.uint8)
 
     @torch.no_grad()
     def run(self) -> np.ndarray:
         return self._graph(torch.from_numpy(self.canvas)[None].to(self._device))[0].cpu().numpy()
 
 
+def float_detector(
+    network: CasaYolo, info: CheckpointInfo, tiles: bool = False
+) -> Callable[[np.ndarray], Detections]:
+    return partial(
+        find_boxes,
+        TorchBackend(network, info),
+        bgr=True,
+        min_score=SCORING_MIN_SCORE,
+        tile_zoom=chosen_zoom(info.geometry.tile_zoom, tiles),
+    )
+
+
 def score_network(
     network: CasaYolo, info: CheckpointInfo, photos: Sequence[LabelledPhoto]
 ) -> DetectionScores:
-    detect = partial(find_boxes, TorchBackend(network, info), bgr=True, min_score=SCORING_MIN_SCORE)
-    return score_photos(detect, photos, len(info.class_names))
+    return score_photos(float_detector(network, info), photos, len(info.class_names))

@@ -14,8 +14,11 @@ from casa_perception.training.assignment import Matches, assign, candidate_cells
 from casa_perception.training.batches import Batch
 from casa_perception.training.edge_loss import edge_loss
 from casa_perception.training.overlap import siou_loss
+from casa_perception.training.recipe import Recipe
 
-_BOX_WEIGHT, _CLASS_WEIGHT, _DISTANCE_WEIGHT, _EDGE_WEIGHT = 2.5, 1.0, 0.5, 0.1
+_CLASS_WEIGHT = 1.5
+_DISTANCE_SHARE = 0.2
+"""The weight of the distances' loss beside that of the overlap."""
 _EDGE_LOSS_ENDS_AT = 2 / 3
 
 
@@ -35,6 +38,7 @@ def _cross_entropy(logits: Tensor, quality: Tensor) -> Tensor:
 _Loss = Callable[[Tensor, Tensor], Tensor]
 _FAMILIES: dict[str, tuple[_Loss, _Loss]] = {
     "casa": (varifocal_loss, siou_loss),
+    "plain": (_cross_entropy, siou_loss),
     "pod": (_focal_loss, complete_box_iou_loss),
 }
 
@@ -56,20 +60,25 @@ def _boxes(box_channels: Tensor, cells: Tensor) -> Tensor:
 
 
 def _matches(
-    output: Tensor, batch: Batch, grid: Tensor, candidates: tuple[Tensor, Tensor], one_to_one: bool
+    output: Tensor, batch: Batch, grid: Tensor, candidates: tuple[Tensor, Tensor], top: int
 ) -> Matches:
-    split = 4 if one_to_one else 4 * DISTANCE_BINS
     objects, cells = candidates
     rows = output.detach()[batch.frame_ids[objects], cells]
-    scores = rows.gather(1, split + batch.class_ids[objects, None])[:, 0].sigmoid()
-    return assign(batch, objects, cells, _boxes(rows[:, :split], grid[cells]), scores, one_to_one)
+    boxes = _boxes(rows[:, :-1], grid[cells])
+    return assign(batch, objects, cells, boxes, rows[:, -1].sigmoid(), top)
 
 
-def _class_loss(logits: Tensor, batch: Batch, matches: Matches, loss: _Loss) -> Tensor:
+def _score_loss(logits: Tensor, batch: Batch, matches: Matches, loss: _Loss) -> Tensor:
     objects, cells, quality = matches
-    places = batch.frame_ids[objects], cells, batch.class_ids[objects]
-    wanted = torch.zeros_like(logits).index_put(places, quality)
-    return _CLASS_WEIGHT * loss(logits, wanted) / quality.sum().clamp(min=1)
+    wanted = torch.zeros_like(logits).index_put((batch.frame_ids[objects], cells), quality)
+    return loss(logits, wanted) / quality.sum().clamp(min=1)
+
+
+def _class_loss(logits: Tensor, batch: Batch, matches: Matches) -> Tensor:
+    objects, cells, _ = matches
+    rows, wanted = logits[batch.frame_ids[objects], cells].float(), batch.class_ids[objects]
+    total = functional.cross_entropy(rows, wanted, reduction="sum", label_smoothing=0.02)
+    return _CLASS_WEIGHT * total / max(len(rows), 1)
 
 
 def _box_loss(
@@ -87,28 +96,30 @@ def _box_loss(
         distance_loss = _distribution_focal_loss(predicted, distances)
     else:
         distance_loss = (predicted - distances).abs().mean(1)
-    each = _BOX_WEIGHT * loss(_boxes(predicted, matched), wanted) + _DISTANCE_WEIGHT * distance_loss
+    each = loss(_boxes(predicted, matched), wanted) + _DISTANCE_SHARE * distance_loss
     return (each * quality).sum() / quality.sum().clamp(min=1)
 
 
-def total_loss(predictions: Predictions, batch: Batch, progress: float, family: str) -> Tensor:
+def total_loss(predictions: Predictions, batch: Batch, progress: float, recipe: Recipe) -> Tensor:
     """`progress` runs from 0 to 1, and moves the weight to the branch that flies."""
-    class_loss, box_loss = _FAMILIES[family]
-    grid = torch.from_numpy(cell_grid(*batch.frames.shape[1:3])).to(batch.boxes.device)
+    score_loss, box_loss = _FAMILIES[recipe.losses]
+    many, one = predictions.one_to_many.float(), predictions.one_to_one.float()
+    grid = torch.from_numpy(cell_grid(*batch.frames.shape[1:3])[-one.shape[1] :]).to(one.device)
     candidates = candidate_cells(batch.boxes, grid)
-    many, one, split = predictions.one_to_many, predictions.one_to_one, 4 * DISTANCE_BINS
-    crowd = _matches(many, batch, grid, candidates, one_to_one=False)
-    winners = _matches(one, batch, grid, candidates, one_to_one=True)
-    many_loss = _class_loss(many[..., split:], batch, crowd, class_loss)
-    many_loss += _box_loss(many[..., :split], batch, grid, crowd, box_loss)
+    crowd = _matches(many, batch, grid, candidates, 10)
+    winners = _matches(one, batch, grid, candidates, 1)
+    many_loss = _score_loss(many[..., -1], batch, crowd, score_loss)
+    many_loss += recipe.box_weight * _box_loss(many[..., :-1], batch, grid, crowd, box_loss)
     # A focal weight would make a second, weaker box nearly free.
-    one_loss = _class_loss(one[..., 4:], batch, winners, _cross_entropy)
-    # Any cell of the crowd may win next time, so all of them learn the box.
+    one_loss = _score_loss(one[..., -1], batch, winners, _cross_entropy)
+    # Any cell of the crowd may win next time, so all of them learn the box and the class.
     for matches in (winners, crowd):
-        one_loss += _box_loss(one[..., :4], batch, grid, matches, box_loss) / 2
-    one_share = 0.3 + 0.4 * progress
+        one_loss += recipe.box_weight * _box_loss(one[..., :-1], batch, grid, matches, box_loss) / 2
+    one_share = 0.15 + 0.5 * progress
     loss = (1 - one_share) * many_loss + one_share * one_loss
-    edge_weight = _EDGE_WEIGHT * (1 - progress / _EDGE_LOSS_ENDS_AT)
-    if edge_weight > 0 and predictions.edges:
-        loss = loss + edge_weight * edge_loss(predictions.edges, batch)
+    if predictions.class_logits is not None:
+        loss = loss + _class_loss(predictions.class_logits, batch, crowd)
+    edge_weight = recipe.edge_weight * (1 - progress / _EDGE_LOSS_ENDS_AT)
+    if edge_weight > 0 and predictions.features.edges:
+        loss = loss + edge_weight * edge_loss(predictions.features.edges, batch)
     return loss

@@ -13,15 +13,7 @@ from onnxruntime.quantization import CalibrationDataReader, CalibrationMethod, q
 
 from casa_perception.inference.model_file import INPUT_NAME, OUTPUT_NAME
 from casa_perception.model.network import CasaYolo, FlightGraph
-
-# The gates on pooled features, and the Sobel path's input.
-_FLOAT_LAYERS = (
-    "cross_scale/weights",
-    "stride_mlp",
-    "excite",
-    "path_gate",
-    "edge_plane",
-)
+from casa_perception.training.rounding import stays_float
 
 
 class _Canvases(CalibrationDataReader):
@@ -35,7 +27,7 @@ class _Canvases(CalibrationDataReader):
 
 def _stays_float(node: onnx.NodeProto) -> bool:
     # The head's last convolutions and the Sobel one are calls, with no layer of their own.
-    return node.name.count("/") == 2 or any(part in node.name for part in _FLOAT_LAYERS)
+    return node.name.count("/") == 2 or stays_float(node.name.replace("/", "."))
 
 
 def quantised_graph(

@@ -1,21 +1,64 @@
 """What a training run is asked to do."""
 
-from typing import Literal
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
+from casa_perception.config import validated
+from casa_perception.errors import unknown_name
+from casa_perception.files import parse_yaml, read_yaml
 
-class Recipe(BaseModel, frozen=True, extra="forbid"):
-    size: Literal["nano", "paper"] = "nano"
-    pretrained: bool = True
-    start: str | None = None
-    """A shipped model's name or a checkpoint to fine-tune, instead of `size` and `pretrained`."""
-    input_height_px: int = Field(384, ge=64, le=2048, multiple_of=32)
-    input_width_px: int = Field(640, ge=64, le=2048, multiple_of=32)
-    crop_px: int = Field(256, ge=64, le=2048, multiple_of=32)
-    epochs: int = Field(100, ge=1)
-    batch: int = Field(12, ge=2)
-    learning_rate: float = Field(2e-3, gt=0)
-    losses: Literal["casa", "pod"] = "casa"
-    """`casa` is SIoU with Varifocal loss; `pod` is CIoU with focal loss."""
-    seed: int = Field(0, ge=0)
+_NAMED_FOLDER = Path(__file__).parent / "recipes"
+
+_Side = Annotated[int, Field(ge=64, le=2048, multiple_of=32)]
+_Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """recipes/default.yaml explains each field."""
+
+    size: Literal["nano", "nano-wide", "paper"]
+    dasa: bool
+    acg: bool
+    hfpn: bool
+    pretrained: bool
+    start: str | None
+
+    input_px: tuple[_Side, _Side] | None
+    tile_zoom: Annotated[float, Field(ge=0.02, le=4)] | None
+    epochs: Annotated[int, Field(ge=1)] | None
+
+    batch: int = Field(ge=2)
+    learning_rate: float = Field(gt=0)
+    backbone_rate_share: _Share
+    frozen_share: _Share
+    finishing_share: _Share
+    quantisation_aware: bool
+    seed: int = Field(ge=0)
+
+    losses: Literal["plain", "casa", "pod"]
+    edge_weight: float = Field(ge=0)
+    box_weight: float = Field(gt=0)
+    teacher_weight: float = Field(ge=0)
+
+    crop_px: _Side
+    multi_scale: bool
+    mosaic_share: _Share
+    cutout_share: _Share
+    noise_share: _Share
+    flight_blur_share: _Share
+    rendered: int = Field(ge=0, le=10_000)
+
+
+def load_recipe(name: str = "default", changes: Sequence[str] = (), **overrides: Any) -> Recipe:
+    """The default, then a named recipe or a file, `name=value` changes, and overrides not None."""
+    named = {path.stem: path for path in _NAMED_FOLDER.glob("*.yaml")}
+    if name not in named and not Path(name).suffix:
+        raise unknown_name("recipe", name, named)
+    values = read_yaml(named["default"]) | read_yaml(named.get(name, Path(name)))
+    for change in changes:
+        values |= parse_yaml(change.replace("=", ": ", 1), f"'{change}'")
+    given = {field: value for field, value in overrides.items() if value is not None}
+    return validated(Recipe, values | given)

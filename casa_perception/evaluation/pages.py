@@ -1,0 +1,38 @@
+"""Self-contained HTML pages in the one style, and the pictures that go into them."""
+
+import base64
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import cv2
+import numpy as np
+from jinja2 import Environment, FileSystemLoader
+
+from casa_perception.files import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def percent(share: float | None) -> str:
+    return "none" if share is None else f"{share:.1%}"
+
+
+def as_png(figure: "Figure") -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=130, bbox_inches="tight")
+    return file.getvalue()
+
+
+def as_jpeg(bgr: np.ndarray) -> bytes:
+    return cv2.imencode(".jpg", bgr, (cv2.IMWRITE_JPEG_QUALITY, 75))[1].tobytes()
+
+
+def write_page(path: Path, template: str, **content: Any) -> None:
+    folder = Path(__file__).parent / "templates"
+    environment = Environment(loader=FileSystemLoader(folder), autoescape=True)
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    environment.filters["percent"] = percent
+    with replacing(path) as scratch:
+        scratch.write_text(environment.get_template(template).render(content), encoding="utf-8")

@@ -1,0 +1,51 @@
+"""Teaching the network what DINOv2 sees, which a few thousand labels cannot."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from casa_perception.model.backbone import from_timm
+from casa_perception.model.network import CasaYolo, Features, normalised
+from casa_perception.training.batches import Batch
+
+TEACHER = "vit_small_patch14_dinov2.lvd142m"
+_TEACHER_WIDTH, _PATCH_PX, _STRIDE_PX = 384, 14, 16
+_OBJECT_WEIGHT = 4.0
+
+
+class Teacher:
+    """Not a module, so that it is never saved, averaged or trained."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._model = from_timm(TEACHER, pretrained=True, dynamic_img_size=True).to(device).eval()
+
+    @torch.no_grad()
+    def features(self, frames: Tensor) -> Tensor:
+        """A feature for each cell of P4, with what all cells have in common taken out."""
+        cells = [side_px // _STRIDE_PX for side_px in frames.shape[1:3]]
+        image = functional.interpolate(
+            normalised(frames), [count * _PATCH_PX for count in cells], mode="bilinear"
+        )
+        tokens = self._model.forward_features(image)[:, -cells[0] * cells[1] :]  # type: ignore[operator]
+        tokens = tokens.float() - tokens.float().mean((0, 1))
+        return tokens.unflatten(1, cells).permute(0, 3, 1, 2)
+
+
+class Imitation(nn.Module):
+    """The loss of predicting the teacher's features from C4 and C5, and again from P4 and P5."""
+
+    def __init__(self, network: CasaYolo) -> None:
+        super().__init__()
+        widths = *network.backbone.channels[2:], *network.architecture.widths[2:]
+        self.readers = nn.ModuleList(nn.Conv2d(width, _TEACHER_WIDTH, 1) for width in widths)
+
+    def forward(self, features: Features, wanted: Tensor, batch: Batch) -> Tensor:
+        sources = *features.stages[-2:], *features.levels[-2:]
+        c4, c5, p4, p5 = (read(source) for read, source in zip(self.readers, sources, strict=True))
+        weights = 1 + (_OBJECT_WEIGHT - 1) * batch.box_mask(_STRIDE_PX)[:, 0]
+        losses = []
+        for fine, coarse in ((c4, c5), (p4, p5)):
+            guess = fine + functional.interpolate(coarse, scale_factor=2.0, mode="bilinear")
+            likeness = functional.cosine_similarity(guess.float(), wanted)
+            losses.append(((1 - likeness) * weights).sum() / weights.sum())
+        return torch.stack(losses).mean()

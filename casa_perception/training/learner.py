@@ -1,0 +1,47 @@
+"""A network with all that turns a batch into its loss."""
+
+from contextlib import nullcontext
+
+import torch
+from torch import Tensor, nn
+
+from casa_perception.model.network import CasaYolo
+from casa_perception.training.batches import Batch
+from casa_perception.training.distillation import Imitation, Teacher
+from casa_perception.training.losses import total_loss
+from casa_perception.training.recipe import Recipe
+from casa_perception.training.rounding import Int8Rounding
+
+
+class Learner(nn.Module):
+    def __init__(self, network: CasaYolo, recipe: Recipe, device: torch.device) -> None:
+        super().__init__()
+        self.network, self._recipe = network, recipe
+        self._teacher = Teacher(device) if recipe.teacher_weight else None
+        if self._teacher:
+            self.imitation = Imitation(network)
+        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._rounding = Int8Rounding(network)
+        self._has_bfloat16 = device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+        self._phase: tuple[bool, bool] | None = None
+
+    def _enter(self, frozen: bool, finishing: bool) -> None:
+        if self._phase != (frozen, finishing):
+            self._phase = frozen, finishing
+            # The run ends on fixed batch-norm statistics, since a few whole frames give poor ones.
+            self.network.train(not finishing)
+            self.network.backbone.train(not finishing and not frozen).requires_grad_(not frozen)
+
+    def forward(self, batch: Batch, progress: float, finishing: bool) -> Tensor:
+        recipe = self._recipe
+        self._enter(progress < recipe.frozen_share, finishing)
+        mixed = torch.autocast("cuda", torch.bfloat16) if self._has_bfloat16 else nullcontext()
+        # bfloat16 is too coarse to show what INT8 would round away.
+        with self._rounding if finishing and recipe.quantisation_aware else mixed:
+            predictions = self.network(batch.frames)
+        imitation = 0.0
+        if self._teacher:
+            with mixed:
+                wanted = self._teacher.features(batch.frames)
+                imitation = self.imitation(predictions.features, wanted, batch)
+        return total_loss(predictions, batch, progress, recipe) + recipe.teacher_weight * imitation

@@ -1,0 +1,36 @@
+# Every recipe starts from this one and lists only what it changes.
+
+# The network. With `start`, it is the checkpoint's instead.
+size: nano # nano, nano-wide or paper.
+dasa: true
+acg: true
+hfpn: true
+pretrained: true # Start the backbone from ImageNet.
+start: null # A shipped model's name or a checkpoint, to fine-tune.
+
+# null is chosen from the photos and the sizes of their labels.
+input_px: null # The network's [height, width].
+tile_zoom: null # Cut frames into tiles after scaling them by this.
+epochs: null
+
+batch: 12 # Crops in each step, over all processes together.
+learning_rate: 0.002 # AdamW warms up to it, then follows a cosine down to a hundredth.
+backbone_rate_share: 0.2 # At the full rate it forgets ImageNet.
+frozen_share: 0.0 # The first share of the run leaves the backbone as it is.
+finishing_share: 0.15 # The last share has fixed batch-norm statistics and more whole frames,
+quantisation_aware: true # and rounds as INT8 will.
+seed: 0
+
+losses: plain # SIoU and cross-entropy. casa: SIoU and Varifocal. pod: CIoU and focal.
+edge_weight: 0.1 # ACG's edge loss, which falls to zero at two thirds of the run.
+box_weight: 5 # Beside 1 for the scores.
+teacher_weight: 0 # Above 0, the network also learns DINOv2's features.
+
+crop_px: 256
+multi_scale: false # Vary the crop by a quarter from step to step.
+# The share of the views that get each of these. All get affine and HSV changes.
+mosaic_share: 0.6
+cutout_share: 0.2
+noise_share: 0.2
+flight_blur_share: 0.15 # Motion blur, or the softness of a lower resolution.
+rendered: 0 # Photos of rendered canopy with leaf spots to mix in.
