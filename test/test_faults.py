@@ -32,12 +32,12 @@ THROWING_NODE = """
 import pathlib, sys
 from casa_perception.inference.detector import Detector
 from casa_perception.ros.perception_node import main
-detect, switch = Detector.detect, pathlib.Path(sys.argv.pop(1))
+detect, switch = Detector.detect_frame, pathlib.Path(sys.argv.pop(1))
 def fail_on_demand(*arguments):
     if switch.exists():
         raise RuntimeError("the GPU fell off the bus")
     return detect(*arguments)
-Detector.detect = fail_on_demand
+Detector.detect_frame = fail_on_demand
 main()
 """
 

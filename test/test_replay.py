@@ -145,9 +145,9 @@ def test_every_kind_of_bag_gives_the_same_result(opening, tmp_path):
         if "image" in topic:
             jpeg = TYPES.deserialize_cdr(data, kind)
             sizes = {"width": 1280, "height": 720, "step": 3840, "encoding": "bgr8"}
-            image = build(
-                IMAGE, header=jpeg.header, data=decode_frame(jpeg).pixels.ravel(), **sizes
-            )
+            # Each pixel that the network gets from the JPEG, doubled to the camera's size.
+            pixels = decode_frame(jpeg, lambda _: 0.5).pixels.repeat(2, 0).repeat(2, 1)
+            image = build(IMAGE, header=jpeg.header, data=pixels.ravel(), **sizes)
             topic, kind, data = "/camera/image_raw", IMAGE, serialise(image)
         raw.append((topic, kind, time_ns, data))
     for bag in (

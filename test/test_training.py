@@ -22,7 +22,7 @@ from casa_perception.simulation.training_photos import write_training_photos
 from casa_perception.training import distillation
 from casa_perception.training.augmentation import View, _warp
 from casa_perception.training.batches import Batches
-from casa_perception.training.checkpoint import load_checkpoint
+from casa_perception.training.checkpoint import find_checkpoint, load_checkpoint, load_network
 from casa_perception.training.export import protected_classes
 from casa_perception.training.geometry import choose_geometry
 from casa_perception.training.learner import Learner
@@ -30,7 +30,7 @@ from casa_perception.training.recipe import load_recipe
 from casa_perception.training.rounding import Int8Rounding
 from casa_perception.training.trainer import Trainer
 
-CHECKPOINT = find_model("leaf-spot").with_suffix(".safetensors")
+CHECKPOINT = find_checkpoint("leaf-spot")
 
 
 def tiny(**changes):
@@ -92,17 +92,26 @@ def test_each_process_gets_its_own_part_of_a_batch(folder):
 
 
 def test_fine_tuning_keeps_known_classes_and_a_frozen_backbone(folder, tmp_path):
-    data = read_for_training([folder]).numbered_as(("bee", "leaf_spot"))
-    recipe = tiny(start="leaf-spot", epochs=1, frozen_share=1)
-    Trainer(data, recipe, tmp_path).run(lambda *_: None)
-    tuned, shipped = (
-        load_checkpoint(path)[1]["weights"] for path in (tmp_path / "model.safetensors", CHECKPOINT)
+    data = read_for_training([folder]).numbered_as(("leaf_spot", "Bee"))
+    Trainer(data, tiny(start="pests", epochs=1, frozen_share=1), tmp_path).run(lambda *_: None)
+    (_, tuned), (info, shipped) = (
+        load_checkpoint(path) for path in (tmp_path / "model.safetensors", find_checkpoint("pests"))
     )
-    kernel = "one_to_one.predictors.1.weight"
-    assert len(tuned[kernel]) == 6
-    assert torch.allclose(tuned[kernel][5], shipped[kernel][4], atol=0.01)
-    assert not torch.equal(tuned[kernel][5], shipped[kernel][4])
+    tuned, shipped, kernel = tuned["weights"], shipped["weights"], "classifier.class_layers.3.weight"
+    bee_before = shipped[kernel][info.class_names.index("bee")]
+    assert len(tuned[kernel]) == 2
+    assert torch.allclose(tuned[kernel][1], bee_before, atol=0.01)
+    assert not torch.equal(tuned[kernel][1], bee_before)
     assert all(torch.equal(tuned[n], w) for n, w in shipped.items() if n.startswith("backbone"))
+
+
+@pytest.mark.parametrize(
+    ("start", "names"), [("pests", ["leaf_spot"]), ("leaf-spot", ["leaf_spot", "bee"])]
+)
+def test_fine_tuning_goes_between_one_class_and_several(folder, tmp_path, start, names):
+    data = read_for_training([folder]).numbered_as(names)
+    Trainer(data, tiny(start=start, epochs=1), tmp_path).run(lambda *_: None)
+    assert (load_network(tmp_path / "model.safetensors")[1].classifier is None) == (len(names) == 1)
 
 
 def test_small_labels_on_large_photos_end_in_a_tiled_model(folder, tmp_path):

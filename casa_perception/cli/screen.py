@@ -18,7 +18,7 @@ def screen(
         Path | None, typer.Option(help="Copy the folder here, without the photos that fail.")
     ] = None,
     json_file: JsonFile = None,
-    max_blur: Annotated[float, typer.Option(help="From 0, sharp, to 1.")] = 0.8,
+    max_blur: Annotated[float, typer.Option(help="From 0, sharp, to 1.")] = 0.72,
     max_noise: Annotated[float, typer.Option(help="In grey levels.")] = 12.0,
     min_contrast: Annotated[float, typer.Option(help="In grey levels.")] = 4.0,
 ) -> None:

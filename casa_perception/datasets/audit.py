@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from casa_perception.datasets.photos import SPLITS, Dataset, upright_size_px
+from casa_perception.datasets.photos import SPLITS, Dataset, Split, upright_size_px
 
 _FEW_BOXES = 20
 _TINY_SIDE_PX = 4.0
@@ -37,7 +37,7 @@ def contents(data: Dataset) -> str:
 
 def _copies_across_splits(data: Dataset) -> list[Path]:
     """Only files of equal size are read."""
-    by_size: dict[int, list[tuple[str, Path]]] = defaultdict(list)
+    by_size: dict[int, list[tuple[Split, Path]]] = defaultdict(list)
     for name in SPLITS:
         for photo in data.split(name):
             by_size[photo.path.stat().st_size].append((name, photo.path))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import BaseModel, FiniteFloat
+from pydantic import BaseModel, Field, FiniteFloat
 
 from casa_perception.config import parsed
 from casa_perception.datasets.layout import PhotoFinder, named_split
@@ -33,7 +33,7 @@ class _Annotation(BaseModel):
 
 class _Category(BaseModel, str_strip_whitespace=True, coerce_numbers_to_str=True):
     id: int | str
-    name: str
+    name: str = Field(pattern=r"^[^\x00-\x1f]+$")
     supercategory: str | None = None
 
 

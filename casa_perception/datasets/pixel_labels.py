@@ -60,7 +60,8 @@ def pixel_dataset(labelled: Sequence[PixelLabels], declared: Sequence[str] = ())
     for name in (*declared, *sorted(used, key=lambda name: (name.casefold(), -used[name]))):
         spellings.setdefault(name.casefold(), name)
     ids = {name: class_id for class_id, name in enumerate(spellings)}
-    data, sources = Dataset(tuple(spellings.values())), {}
+    data = Dataset(tuple(spellings.values()))
+    sources: dict[Path, Path] = {}
     for labels in labelled:
         if labels.photo in sources:
             raise CasaError(

@@ -100,7 +100,7 @@ def _flight_blur(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
     # Symmetric about its centre, so that no object moves out of its box.
     angle, reach_px = rng.uniform(0, np.pi), rng.uniform(0.8, 2.2)
     path = np.linspace(-reach_px, reach_px, 16)[:, None] * (np.sin(angle), np.cos(angle))
-    kernel = np.histogram2d(*path.T, bins=np.arange(-2.5, 3))[0] / len(path)
+    kernel = np.histogram2d(path[:, 0], path[:, 1], 5, [(-2.5, 2.5)] * 2)[0] / len(path)
     return cv2.filter2D(image, -1, kernel)
 
 
