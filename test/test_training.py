@@ -114,6 +114,16 @@ def test_fine_tuning_goes_between_one_class_and_several(folder, tmp_path, start,
     assert (load_network(tmp_path / "model.safetensors")[1].classifier is None) == (len(names) == 1)
 
 
+def test_a_full_blend_returns_the_backbone_to_its_start(folder, tmp_path):
+    recipe = tiny(start="leaf-spot", epochs=1, start_blend=1)
+    Trainer(read_for_training([folder]), recipe, tmp_path).run(lambda *_: None)
+    tuned, shipped = (
+        load_checkpoint(path)[1]["weights"] for path in (tmp_path / "model.safetensors", CHECKPOINT)
+    )
+    assert torch.equal(tuned["backbone.stem.0.weight"], shipped["backbone.stem.0.weight"])
+    assert not torch.equal(tuned["neck.laterals.0.0.weight"], shipped["neck.laterals.0.0.weight"])
+
+
 def test_small_labels_on_large_photos_end_in_a_tiled_model(folder, tmp_path):
     options = ["--from", "leaf-spot", "--epochs", 1, "--learning-rate", 1e-5, "--input", 256, 256]
     casa("train", folder, *options, "--set", "tile_zoom=0.5", "--out", tmp_path)

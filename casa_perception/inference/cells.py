@@ -54,14 +54,16 @@ def decode_cells(
     source_size_px: tuple[int, int],
 ) -> Detections:
     """Boxes of the cells that reach `min_score`. Sizes are width, height."""
-    logits = cells[:, 4]
-    chosen = np.flatnonzero(logits >= np.log(min_score / (1 - min_score)))
-    chosen = chosen[np.argsort(-logits[chosen], kind="stable")[:MAX_DETECTIONS]]
-    rows, centres = cells[chosen].astype(np.float64), grid[chosen - len(cells)]
-    boxes = centres[:, (0, 1, 0, 1)] + rows[:, :4] * (-1, -1, 1, 1) * centres[:, 2:]
+    least_logit = np.log(min_score / (1 - min_score))
+    likely = np.flatnonzero(cells[:, 4] >= least_logit)
+    guesses = 1 if cells.shape[1] == 5 else 2
+    logits = cells[likely, 4 : 4 + guesses].astype(np.float64).ravel()
+    order = np.argsort(-logits, kind="stable")[: min(MAX_DETECTIONS, (logits >= least_logit).sum())]
+    chosen, guess = likely[order // guesses], order % guesses
+    centres = grid[chosen - len(cells)]
+    boxes = centres[:, (0, 1, 0, 1)] + cells[chosen, :4] * (-1.0, -1.0, 1.0, 1.0) * centres[:, 2:]
     limits = np.array(source_size_px * 2)
     boxes = np.minimum(np.maximum(boxes * (limits / (fitted_size_px * 2)), 0), limits)
-    has_area = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
-    rows = rows[has_area]
-    class_ids = rows[:, 5].astype(np.int64) if rows.shape[1] > 5 else np.zeros(len(rows), np.int64)
-    return Detections(boxes[has_area], 1 / (1 + np.exp(-rows[:, 4])), class_ids)
+    class_ids = np.zeros_like(chosen) if guesses == 1 else cells[chosen, 6 + guess].astype(np.int64)
+    found = Detections(boxes, 1 / (1 + np.exp(-logits[order])), class_ids)
+    return found[(boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])]

@@ -84,10 +84,19 @@ class CasaYolo(nn.Module):
         return Predictions(self.one_to_many(levels), self.one_to_one(levels), classes, features)
 
 
+def _two_likeliest(shares: Tensor) -> Tensor:
+    """Their two shares, then their two ids. TopK has broken TensorRT's INT8 builds."""
+    best, best_id = shares.max(1, keepdim=True)
+    ids = torch.arange(shares.shape[1], device=shares.device)[:, None, None]
+    second, second_id = (shares * (ids != best_id)).max(1, keepdim=True)
+    return torch.cat([best, second, best_id.float(), second_id.float()], dim=1)
+
+
 class FlightGraph(nn.Module):
     """What flies: the one-to-one branch, reduced over classes.
 
-    Each cell gives its four distances in strides, its score's logit and, of several, its class.
+    Each cell gives its four distances in strides and its score's logit. With several classes it
+    gives two logits and their classes, so that a likely ant that may be a bee still vetoes.
     """
 
     def __init__(self, network: CasaYolo) -> None:
@@ -99,8 +108,7 @@ class FlightGraph(nn.Module):
         cells, classifier = self.network.one_to_one(levels), self.network.classifier
         if classifier is None:
             return cells
-        bests = [level.softmax(1).max(1, keepdim=True) for level in classifier(levels, stages[3])]
-        maps = [torch.cat([share, class_id.float()], dim=1) for share, class_id in bests]
-        best = as_cells(classifier.on_every_level(maps))
-        score = (cells[..., 4:].sigmoid() * best[..., :1]).clamp(_LEAST_SCORE, 1 - _LEAST_SCORE)
-        return torch.cat([cells[..., :4], (score / (1 - score)).log(), best[..., 1:]], dim=2)
+        maps = [_two_likeliest(level.softmax(1)) for level in classifier(levels, stages[3])]
+        shares, class_ids = as_cells(classifier.on_every_level(maps)).split(2, dim=2)
+        scores = (cells[..., 4:].sigmoid() * shares).clamp(_LEAST_SCORE, 1 - _LEAST_SCORE)
+        return torch.cat([cells[..., :4], (scores / (1 - scores)).log(), class_ids], dim=2)

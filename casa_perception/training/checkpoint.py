@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, JsonValue, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
@@ -14,7 +14,6 @@ from casa_perception.inference.model_file import find_model
 from casa_perception.model.network import CasaYolo
 from casa_perception.model.sizes import Architecture
 from casa_perception.training.geometry import Geometry
-from casa_perception.training.recipe import Recipe
 
 _METADATA_KEY = "casa_perception"
 WEIGHTS = "weights"
@@ -28,7 +27,8 @@ class CheckpointInfo(BaseModel, frozen=True):
     class_names: tuple[str, ...]
     architecture: Architecture
     geometry: Geometry
-    recipe: Recipe
+    recipe: dict[str, JsonValue]
+    """As plain values, so that a checkpoint outlives changes to what a recipe holds."""
     epochs_done: int = 0
 
 

@@ -34,6 +34,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     learning_rate: float = Field(gt=0)
     backbone_rate_share: _Share
     frozen_share: _Share
+    start_blend: _Share
     finishing_share: _Share
     quantisation_aware: bool
     seed: int = Field(ge=0)

@@ -82,7 +82,7 @@ class Trainer:
         self, data: Dataset, recipe: Recipe, folder: Path, process: Process = _ALONE
     ) -> None:
         self.model_path, self._last_path = folder / "model.safetensors", folder / "last.safetensors"
-        self._valid, self._process = data.valid, process
+        self._data, self._recipe, self._process = data, recipe, process
         geometry = choose_geometry(data.train, recipe)
         self.batches = Batches(data.train, recipe, geometry, process.rank, process.count)
         resuming = self._fetch_last_state()
@@ -91,7 +91,7 @@ class Trainer:
             class_names=data.class_names,
             architecture=network.architecture,
             geometry=geometry,
-            recipe=recipe,
+            recipe=recipe.model_dump(mode="json"),
         )
         self._learner = Learner(network, recipe, process.device)
         self._optimiser = _optimiser(self._learner, recipe)
@@ -150,15 +150,24 @@ class Trainer:
         torch._foreach_lerp_(self._averaged_tensors, self._live_tensors, 1 - decay)
         return value
 
+    def _blend_backbone(self) -> None:
+        """A backbone that has learnt its few photos by heart does better on new ones for this."""
+        first = _first_network(self._data, self._recipe, resuming=False).backbone.state_dict()
+        for name, tensor in self._average.backbone.state_dict().items():
+            if tensor.is_floating_point():
+                tensor.lerp_(first[name].to(tensor.device), self._recipe.start_blend)
+
     def _finish_epoch(self) -> float | None:
         epochs, done = self.batches.epochs, self.info.epochs_done + 1
         self.info = self.info.model_copy(update={"epochs_done": done})
         if not self._process.leads:
             return None
         map50 = None
+        if done == epochs and self._recipe.start_blend:
+            self._blend_backbone()
         if (epochs - done) % math.ceil(epochs / _VALIDATIONS_PER_RUN) == 0:
             save_model(self.model_path, self.info, self._average)
-            map50 = score_network(self._average, self.info, self._valid).map50
+            map50 = score_network(self._average, self.info, self._data.valid).map50
         groups: TensorGroups = {WEIGHTS: self._average.state_dict()}
         groups["live"] = self._learner.state_dict()
         groups |= {str(i): state for i, state in self._optimiser.state_dict()["state"].items()}
