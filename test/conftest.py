@@ -28,12 +28,21 @@ def detector():
     return Detector("leaf-spot", "openvino")
 
 
+def _real_photos(name):
+    folder = Path(__file__).parents[2] / "shared" / "data" / name
+    if not folder.is_dir():
+        pytest.skip(f"the {name} photos are not in ../shared/data")
+    return folder
+
+
 @pytest.fixture(scope="session")
 def coffee():
-    folder = Path(__file__).parents[2] / "shared" / "data" / "coffee-leaf-spot"
-    if not folder.is_dir():
-        pytest.skip("the coffee-leaf-spot photos are not in ../shared/data")
-    return folder
+    return _real_photos("coffee-leaf-spot")
+
+
+@pytest.fixture(scope="session")
+def agropest():
+    return _real_photos("agropest-12")
 
 
 @pytest.fixture(scope="session")

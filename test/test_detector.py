@@ -10,6 +10,7 @@ import pytest
 from support import casa
 
 from casa_perception.errors import CasaError
+from casa_perception.inference.cells import decode_cells
 from casa_perception.inference.detector import Detector
 from casa_perception.inference.model_file import find_model
 from casa_perception.simulation import sprites
@@ -136,3 +137,26 @@ def test_detect_command_reads_photos_and_video_and_keeps_going(tmp_path):
 def test_benchmark_command_lists_each_stage():
     rows = [line.split() for line in casa("benchmark", "--runs", 2).splitlines()[2:]]
     assert [row[0] for row in rows] == ["resize", "network", "boxes", "whole"]
+
+
+def test_a_cell_reports_its_second_class_too_if_that_is_likely_enough():
+    cells, grid = np.zeros((2, 8), np.float32), np.array([[10, 10, 4], [50, 50, 8]], np.float32)
+    cells[0], cells[1] = (1, 1, 1, 1, 0, -9, 3, 1), (1, 1, 1, 1, 1, -1, 0, 1)
+    found = decode_cells(cells, grid, 0.1, (64, 64), (128, 128))
+    assert found.class_ids.tolist() == [0, 3, 1]
+    assert found.boxes.tolist() == [[84, 84, 116, 116], [12, 12, 28, 28], [84, 84, 116, 116]]
+    assert found.scores == pytest.approx([0.731, 0.5, 0.269], abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["leaf-spot", "pests"])
+def test_a_shipped_model_is_small_and_runs_its_convolutions_in_int8(name):
+    path = find_model(name)
+    assert path.stat().st_size + path.with_suffix(".safetensors").stat().st_size < 10e6
+    built = Detector(name, "openvino").backend._request.get_compiled_model().get_runtime_model()
+    facts = [{k: v.astype(str) for k, v in op.get_rt_info().items()} for op in built.get_ops()]
+    types = [fact["runtimePrecision"] for fact in facts if "Convolution" in fact["layerType"]]
+    assert sum(kind in ("i8", "u8") for kind in types) > 0.7 * len(types) > 50
+
+
+def test_pests_protects_the_helpful_animals():
+    assert Detector("pests", "openvino").info.protected_classes == ("bee", "earthworm", "wasp")

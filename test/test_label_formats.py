@@ -70,6 +70,13 @@ LAYOUTS = {
         "Images/Val/b.JPG": PHOTO,
         "Labels/Val/b.txt": YOLO["b"],
     },
+    "LabelImg YOLO, with some photos moved aside": {
+        "classes.txt": "ant\nbee",
+        "a.jpg": PHOTO,
+        "a.txt": YOLO["a"],
+        "val/b.jpg": PHOTO,
+        "val/b.txt": YOLO["b"],
+    },
     "CVAT YOLO 1.1": {
         "obj.names": "ant\nbee",
         "train.txt": "data/obj_train_data/a.jpg",

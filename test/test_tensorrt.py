@@ -1,6 +1,7 @@
 """Without a GPU, TensorRT-RTX builds the engines, and a stand-in runs the rest of our code."""
 
 import importlib
+import json
 import sys
 from importlib.util import find_spec
 from types import SimpleNamespace
@@ -29,8 +30,9 @@ def engines(monkeypatch, tmp_path):
         sys.modules.pop(name, None)
 
 
-def test_the_builder_makes_an_engine_of_the_shipped_model(engines):
-    assert len(engines.build_engine(MODEL.graph)) > 100_000
+@pytest.mark.parametrize("name", ["leaf-spot", "pests"])
+def test_the_builder_makes_an_engine_of_a_shipped_model(engines, name):
+    assert len(engines.build_engine(read_model(name).graph)) > 100_000
 
 
 def test_the_paper_size_exports_and_builds(engines):
@@ -52,8 +54,9 @@ def test_a_graph_that_does_not_parse_is_an_error(engines):
         engines.build_engine(MODEL.graph[:5000])
 
 
-def test_the_shipped_graph_is_symmetric_int8_that_cannot_overflow():
-    graph = onnx.load_from_string(MODEL.graph).graph
+@pytest.mark.parametrize("name", ["leaf-spot", "pests"])
+def test_a_shipped_graph_is_symmetric_int8_that_cannot_overflow(name):
+    graph = onnx.load_from_string(read_model(name).graph).graph
     constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
     makers = {node.output[0]: node for node in graph.node}
     for node in graph.node:
@@ -163,3 +166,17 @@ def test_a_gpu_gives_the_cpus_boxes(engines, detector):
         assert sure_boxes(Detector(backend="tensorrt"), pixels) == pytest.approx(
             sure_boxes(detector, pixels), abs=2
         )
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(find_spec("tensorrt") is None, reason="it needs an NVIDIA GPU and TensorRT")
+def test_the_built_engine_runs_its_convolutions_in_int8(engines):
+    backend = Detector(backend="tensorrt").backend
+    as_json = engines.trt.LayerInformationFormat.JSON
+    layers = json.loads(backend._engine.create_engine_inspector().get_engine_information(as_json))
+    types = [
+        layer["Inputs"][0]["Format/Datatype"]
+        for layer in layers["Layers"]
+        if "Convolution" in layer["LayerType"]
+    ]
+    assert sum("Int8" in kind for kind in types) > 0.7 * len(types) > 0

@@ -14,7 +14,6 @@ from casa_perception.datasets.mixing import read_for_training
 from casa_perception.datasets.photos import LabelledPhoto
 from casa_perception.errors import CasaError
 from casa_perception.inference.detector import Detector
-from casa_perception.inference.model_file import find_model
 from casa_perception.model.backbone import from_timm
 from casa_perception.model.network import CasaYolo
 from casa_perception.model.sizes import SIZES
@@ -61,8 +60,11 @@ def test_a_stopped_run_resumes_to_the_same_weights(folder, tmp_path):
         for run in ("whole", "cut")
     )
     assert all(torch.allclose(whole[name].float(), cut[name].float(), atol=1e-3) for name in whole)
-    with pytest.raises(CasaError, match="other data or settings"):
+    with pytest.raises(CasaError, match=r"other settings \(epochs: 3\)"):
         Trainer(data, tiny(epochs=9), tmp_path / "cut")
+    data.train[0].boxes[0, 0] += 0.001
+    with pytest.raises(CasaError, match="other photos or labels"):
+        Trainer(data, tiny(), tmp_path / "cut")
 
 
 def test_two_processes_train_one_model_that_flies(folder, tmp_path):
@@ -97,7 +99,11 @@ def test_fine_tuning_keeps_known_classes_and_a_frozen_backbone(folder, tmp_path)
     (_, tuned), (info, shipped) = (
         load_checkpoint(path) for path in (tmp_path / "model.safetensors", find_checkpoint("pests"))
     )
-    tuned, shipped, kernel = tuned["weights"], shipped["weights"], "classifier.class_layers.3.weight"
+    tuned, shipped, kernel = (
+        tuned["weights"],
+        shipped["weights"],
+        "classifier.class_layers.3.weight",
+    )
     bee_before = shipped[kernel][info.class_names.index("bee")]
     assert len(tuned[kernel]) == 2
     assert torch.allclose(tuned[kernel][1], bee_before, atol=0.01)
@@ -216,9 +222,14 @@ def test_helpful_animals_are_protected_however_they_are_spelt():
     assert protected_classes(names, ["spider"]) == ("Bees", "earth_worm", "Wasps", "spider")
 
 
-def test_int8_is_within_two_points_of_float(coffee, tmp_path):
+@pytest.mark.parametrize(
+    ("model", "data", "least"), [("leaf-spot", "coffee", 0.79), ("pests", "agropest", 0.75)]
+)
+def test_a_shipped_model_keeps_its_score_in_int8(request, tmp_path, model, data, least):
+    folder = request.getfixturevalue(data)
+
     def map50(model):
-        casa("evaluate", coffee, "--model", model, "--split", "test", "--json", tmp_path / "s.json")
+        casa("evaluate", folder, "--model", model, "--split", "test", "--json", tmp_path / "s.json")
         return json.loads((tmp_path / "s.json").read_text())["map50"]
 
-    assert map50("leaf-spot") > map50(CHECKPOINT) - 0.02
+    assert map50(model) > max(least, map50(find_checkpoint(model)) - 0.01)

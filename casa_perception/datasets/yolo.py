@@ -160,8 +160,13 @@ def read_yolo(root: Path, index_file: Path) -> Dataset:
     if index:
         root = index_file.parent
     splits = {split: _split_photos(root, index, split) for split in SPLITS}
-    if not any(splits.values()):
-        splits["train"] = list_photos(_entries(root).get("images", root))
+    if not splits["train"]:
+        listed = {*splits["valid"], *splits["test"]}
+        splits["train"] = [
+            photo
+            for photo in list_photos(_entries(root).get("images", root))
+            if photo not in listed and not named_split(photo.parent.relative_to(root))
+        ]
     data, label_files = Dataset(class_names, remarks={_NO_LABELS: []}), _LabelFiles()
     background = np.zeros((0, 4)), np.zeros(0, np.int64)
     for split, photos in splits.items():

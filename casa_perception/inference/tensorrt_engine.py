@@ -24,6 +24,8 @@ def build_engine(graph: bytes) -> bytes:
         causes = "; ".join(parser.get_error(index).desc() for index in range(parser.num_errors))
         raise CasaError(f"TensorRT cannot parse the model: {causes}")
     config = builder.create_builder_config()
+    # So that an inspector can say which layers are INT8.
+    config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
     for name in _FLAG_NAMES:
         config.set_flag(getattr(trt.BuilderFlag, name))
     engine = builder.build_serialized_network(network, config)

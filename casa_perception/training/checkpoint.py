@@ -29,6 +29,7 @@ class CheckpointInfo(BaseModel, frozen=True):
     geometry: Geometry
     recipe: dict[str, JsonValue]
     """As plain values, so that a checkpoint outlives changes to what a recipe holds."""
+    data_digest: str = ""
     epochs_done: int = 0
 
 

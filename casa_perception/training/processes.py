@@ -4,9 +4,12 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 
 import torch
 from torch import distributed
+
+_PATIENCE = timedelta(hours=2)  # The others wait while the leader validates.
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ def joined() -> Iterator[Process]:
         return
     if on_gpu:
         torch.cuda.set_device(device)
-    distributed.init_process_group("nccl" if on_gpu else "gloo")
+    distributed.init_process_group("nccl" if on_gpu else "gloo", timeout=_PATIENCE)
     try:
         yield Process(device, distributed.get_rank(), distributed.get_world_size())
     finally:

@@ -1,6 +1,7 @@
 """The training loop. It saves after every epoch and carries on from there when run again."""
 
 import copy
+import hashlib
 import math
 import os
 from collections.abc import Callable
@@ -60,6 +61,21 @@ def _first_network(data: Dataset, recipe: Recipe, resuming: bool) -> CasaYolo:
     return network
 
 
+def _digest(data: Dataset) -> str:
+    """So that a finished run does not pass for one on photos added or corrected since."""
+    digest = hashlib.sha256()
+    for photo in data.train:
+        digest.update(
+            os.fsencode(photo.path.name) + photo.boxes.tobytes() + photo.class_ids.tobytes()
+        )
+    return digest.hexdigest()
+
+
+def _difference(saved: CheckpointInfo, asked: CheckpointInfo) -> str:
+    changed = [f"{n}: {value}" for n, value in saved.recipe.items() if asked.recipe.get(n) != value]
+    return f"other settings ({', '.join(changed)})" if changed else "other photos or labels"
+
+
 def _optimiser(learner: Learner, recipe: Recipe) -> torch.optim.AdamW:
     groups: dict[tuple[bool, bool], list[torch.Tensor]] = {}
     for name, parameter in learner.named_parameters():
@@ -92,6 +108,7 @@ class Trainer:
             architecture=network.architecture,
             geometry=geometry,
             recipe=recipe.model_dump(mode="json"),
+            data_digest=_digest(data),
         )
         self._learner = Learner(network, recipe, process.device)
         self._optimiser = _optimiser(self._learner, recipe)
@@ -119,8 +136,8 @@ class Trainer:
         saved, groups = load_checkpoint(self._last_path)
         if saved.model_copy(update={"epochs_done": 0}) != self.info:
             raise CasaError(
-                f"{self._last_path.parent} holds a run with other data or settings "
-                f"({saved.recipe}). Repeat those to resume it, or choose another --out."
+                f"{self._last_path.parent} holds a run with {_difference(saved, self.info)}. "
+                "Choose another --out for a new run."
             )
         self.info = saved
         self._average.load_state_dict(groups.pop(WEIGHTS))
