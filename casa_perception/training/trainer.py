@@ -5,7 +5,6 @@ import hashlib
 import math
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -16,18 +15,16 @@ from torch.utils.data import DataLoader
 from casa_perception.datasets.photos import Dataset
 from casa_perception.errors import CasaError
 from casa_perception.files import replacing
-from casa_perception.model.network import CasaYolo
-from casa_perception.model.sizes import SIZES
 from casa_perception.training.batches import Batch, Batches
 from casa_perception.training.checkpoint import (
     WEIGHTS,
     CheckpointInfo,
     TensorGroups,
-    find_checkpoint,
     load_checkpoint,
     save_checkpoint,
     save_model,
 )
+from casa_perception.training.first_weights import blend_towards_first, first_network
 from casa_perception.training.float_scores import score_network
 from casa_perception.training.geometry import choose_geometry
 from casa_perception.training.learner import Learner
@@ -40,25 +37,6 @@ _WEIGHT_DECAY = 0.05
 _MAX_EMA_DECAY = 0.9999
 _VALIDATIONS_PER_RUN = 5
 _ALONE = Process(torch.device("cpu"))
-
-
-def _first_network(data: Dataset, recipe: Recipe, resuming: bool) -> CasaYolo:
-    torch.manual_seed(recipe.seed)
-    if recipe.start is None:
-        size = replace(SIZES[recipe.size], dasa=recipe.dasa, acg=recipe.acg, hfpn=recipe.hfpn)
-        return CasaYolo(size, len(data.class_names), recipe.pretrained and not resuming)
-    start, groups = load_checkpoint(find_checkpoint(recipe.start))
-    network = CasaYolo(start.architecture, len(data.class_names))
-    for name, fresh in network.state_dict().items():
-        known = groups[WEIGHTS].get(name)  # A model of one class has no classifier.
-        if known is not None and "class_layers" in name:
-            # A class that keeps its name keeps its row.
-            rows = dict(zip(map(str.casefold, start.class_names), known, strict=True))
-            for class_name, row in zip(data.class_names, fresh, strict=True):
-                row.copy_(rows.get(class_name.casefold(), row))
-        elif known is not None:
-            fresh.copy_(known)
-    return network
 
 
 def _digest(data: Dataset) -> str:
@@ -77,6 +55,8 @@ def _difference(saved: CheckpointInfo, asked: CheckpointInfo) -> str:
 
 
 def _optimiser(learner: Learner, recipe: Recipe) -> torch.optim.AdamW:
+    # A backbone that starts from nothing has nothing to forget.
+    early_share = recipe.backbone_rate_share if recipe.pretrained or recipe.start else 1
     groups: dict[tuple[bool, bool], list[torch.Tensor]] = {}
     for name, parameter in learner.named_parameters():
         groups.setdefault((".backbone." in name, parameter.ndim > 1), []).append(parameter)
@@ -85,7 +65,7 @@ def _optimiser(learner: Learner, recipe: Recipe) -> torch.optim.AdamW:
             {
                 "params": parameters,
                 "weight_decay": _WEIGHT_DECAY * decays,
-                "peak_rate": recipe.learning_rate * (recipe.backbone_rate_share if early else 1),
+                "peak_rate": recipe.learning_rate * (early_share if early else 1),
             }
             for (early, decays), parameters in groups.items()
         ],
@@ -102,7 +82,7 @@ class Trainer:
         geometry = choose_geometry(data.train, recipe)
         self.batches = Batches(data.train, recipe, geometry, process.rank, process.count)
         resuming = self._fetch_last_state()
-        network = _first_network(data, recipe, resuming)
+        network = first_network(data, recipe, download=not resuming)
         self.info = CheckpointInfo(
             class_names=data.class_names,
             architecture=network.architecture,
@@ -167,13 +147,6 @@ class Trainer:
         torch._foreach_lerp_(self._averaged_tensors, self._live_tensors, 1 - decay)
         return value
 
-    def _blend_backbone(self) -> None:
-        """A backbone that has learnt its few photos by heart does better on new ones for this."""
-        first = _first_network(self._data, self._recipe, resuming=False).backbone.state_dict()
-        for name, tensor in self._average.backbone.state_dict().items():
-            if tensor.is_floating_point():
-                tensor.lerp_(first[name].to(tensor.device), self._recipe.start_blend)
-
     def _finish_epoch(self) -> float | None:
         epochs, done = self.batches.epochs, self.info.epochs_done + 1
         self.info = self.info.model_copy(update={"epochs_done": done})
@@ -181,7 +154,7 @@ class Trainer:
             return None
         map50 = None
         if done == epochs and self._recipe.start_blend:
-            self._blend_backbone()
+            blend_towards_first(self._average, self._data, self._recipe)
         if (epochs - done) % math.ceil(epochs / _VALIDATIONS_PER_RUN) == 0:
             save_model(self.model_path, self.info, self._average)
             map50 = score_network(self._average, self.info, self._data.valid).map50
