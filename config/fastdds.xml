@@ -11,7 +11,8 @@
         <transport_id>large_frames</transport_id>
         <type>SHM</type>
         <maxMessageSize>16777216</maxMessageSize>
-        <segment_size>67108864</segment_size>
+        <!-- Two 4K frames. Every process keeps this much in memory. -->
+        <segment_size>51000000</segment_size>
       </transport_descriptor>
       <transport_descriptor>
         <transport_id>other_hosts</transport_id>
@@ -25,6 +26,12 @@
           <transport_id>other_hosts</transport_id>
         </userTransports>
         <useBuiltinTransports>false</useBuiltinTransports>
+        <!-- A node that misses the first announcements would otherwise wait up to 3 s for the next. -->
+        <builtin>
+          <discovery_config>
+            <leaseAnnouncement><sec>0</sec><nanosec>500000000</nanosec></leaseAnnouncement>
+          </discovery_config>
+        </builtin>
       </rtps>
     </participant>
   </profiles>

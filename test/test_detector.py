@@ -11,8 +11,10 @@ from support import casa
 
 from casa_perception.errors import CasaError
 from casa_perception.inference.cells import decode_cells
+from casa_perception.inference.compiled_cache import write_engine
 from casa_perception.inference.detector import Detector
 from casa_perception.inference.model_file import find_model
+from casa_perception.inference.openvino_backend import OpenVinoBackend
 from casa_perception.simulation import sprites
 from casa_perception.simulation.canopy import paint_canopy
 
@@ -160,3 +162,16 @@ def test_a_shipped_model_is_small_and_runs_its_convolutions_in_int8(name):
 
 def test_pests_protects_the_helpful_animals():
     assert Detector("pests", "openvino").info.protected_classes == ("bee", "earthworm", "wasp")
+
+
+def test_the_cpu_compiles_once_and_again_if_its_cache_is_unfit(tmp_path, monkeypatch, detector):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    pixels = canopy_with([(300, 300, 40)])
+    Detector(backend="openvino")
+    (path,) = tmp_path.glob("*/*.engine")
+    write_engine(path, b"from another machine")
+    Detector(backend="openvino")
+    monkeypatch.delattr(OpenVinoBackend, "_compile")
+    assert (
+        Detector(backend="openvino").detect(pixels).boxes == detector.detect(pixels).boxes
+    ).all()

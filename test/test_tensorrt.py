@@ -12,6 +12,7 @@ import pytest
 from test_detector import canopy_with, sure_boxes
 
 from casa_perception.errors import CasaError
+from casa_perception.inference.compiled_cache import read_engine, write_engine
 from casa_perception.inference.detector import Detector
 from casa_perception.inference.model_file import read_model
 from casa_perception.inference.openvino_backend import OpenVinoBackend
@@ -77,16 +78,16 @@ def test_a_shipped_graph_is_symmetric_int8_that_cannot_overflow(name):
 
 
 def test_the_cache_gives_back_only_a_whole_engine_of_this_model_and_gpu(engines):
-    path = engines.engine_path(MODEL.graph, "Orin")
-    others = [engines.engine_path(MODEL.graph, "H100"), engines.engine_path(b"another", "Orin")]
-    assert engines.read_engine(path) is None
-    engines.write_engine(path, b"engine")
-    assert engines.read_engine(path) == b"engine"
+    path = engines.cache_path(MODEL.graph, "Orin")
+    others = [engines.cache_path(MODEL.graph, "H100"), engines.cache_path(b"another", "Orin")]
+    assert read_engine(path) is None
+    write_engine(path, b"engine")
+    assert read_engine(path) == b"engine"
     for other in others:
         other.write_bytes(path.read_bytes())
-        assert engines.read_engine(other) is None
+        assert read_engine(other) is None
     path.write_bytes(path.read_bytes()[:-1])
-    assert engines.read_engine(path) is None
+    assert read_engine(path) is None
 
 
 class StandInGpu:
@@ -144,7 +145,7 @@ def test_only_an_engine_that_matches_the_reference_runs_or_is_cached(
         backend, "trt", SimpleNamespace(Runtime=lambda logger: gpu, __version__="0")
     )
     monkeypatch.setattr(backend, "build_engine", lambda graph: builds.pop(0))
-    path, pixels = engines.engine_path(MODEL.graph, gpu.name), canopy_with([(400, 300, 40)])
+    path, pixels = engines.cache_path(MODEL.graph, gpu.name), canopy_with([(400, 300, 40)])
     with pytest.raises(CasaError, match="stored reference"):
         Detector(backend="tensorrt")
     assert not path.exists()
@@ -153,9 +154,9 @@ def test_only_an_engine_that_matches_the_reference_runs_or_is_cached(
             sure_boxes(Detector(backend="tensorrt"), pixels) == sure_boxes(detector, pixels)
         ).all()
         assert len(builds) == 1
-    engines.write_engine(path, b"wrong")
+    write_engine(path, b"wrong")
     Detector(backend="tensorrt")
-    assert engines.read_engine(path) == b"sound"
+    assert read_engine(path) == b"sound"
 
 
 @pytest.mark.gpu

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from casa_perception.errors import CasaError, unknown_name
-from casa_perception.inference.backend import Backend, check_reference, find_boxes
+from casa_perception.inference.backend import Backend, find_boxes
 from casa_perception.inference.cells import Detections
 from casa_perception.inference.frames import Frame, check_size, decode_frame
 from casa_perception.inference.model_file import ModelFile, read_model
@@ -39,9 +39,7 @@ def _open_backend(model: ModelFile, name: BackendName) -> Backend:
             logging.getLogger(__name__).warning("%s The GPU stays unused.", cause)
     from casa_perception.inference.openvino_backend import OpenVinoBackend
 
-    backend = OpenVinoBackend(model.graph)
-    check_reference(backend, model.info.reference)
-    return backend
+    return OpenVinoBackend(model.graph, model.info.reference)
 
 
 class Detector:

@@ -1,34 +1,67 @@
 """INT8 on a CPU, through OpenVINO."""
 
+import io
+import os
 import sys
 
 import numpy as np
 
 from casa_perception.errors import CasaError
+from casa_perception.inference.backend import check_reference
+from casa_perception.inference.compiled_cache import engine_path, load_or_build
+from casa_perception.inference.model_file import Reference
 
 # OpenVINO imports its model converter if it can, and that import sends usage statistics.
 sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
 
 import openvino  # noqa: E402
 
+_OPTIONS = {
+    "PERFORMANCE_HINT": "LATENCY",
+    # Newer CPUs would otherwise run the float layers in bfloat16, which blurs the boxes.
+    "INFERENCE_PRECISION_HINT": "f32",
+}
+
 
 class OpenVinoBackend:
-    def __init__(self, graph: bytes) -> None:
-        core = openvino.Core()
-        options = {
-            "PERFORMANCE_HINT": "LATENCY",
-            # Newer CPUs would otherwise run the float layers in bfloat16, which blurs the boxes.
-            "INFERENCE_PRECISION_HINT": "f32",
-        }
+    """With a `reference` it must reproduce that, and what it compiles is cached."""
+
+    def __init__(self, graph: bytes, reference: Reference | None = None) -> None:
+        self._core = openvino.Core()
+        cpu = self._core.get_property("CPU", "FULL_DEVICE_NAME").strip()
+        self.description = f"OpenVINO INT8 on {cpu}"
+        if reference is None:
+            self._use(self._compile(graph))
+            return
+        abilities = self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+        load_or_build(
+            engine_path(graph, openvino.__version__, cpu, abilities, cores, _OPTIONS),
+            lambda engine: self._load(engine, reference),
+            lambda: self._exported(graph),
+        )
+
+    def _compile(self, graph: bytes) -> openvino.CompiledModel:
         try:
-            compiled = core.compile_model(core.read_model(graph), "CPU", options)
+            return self._core.compile_model(self._core.read_model(graph), "CPU", _OPTIONS)
         except RuntimeError as error:
             raise CasaError(f"OpenVINO cannot load the model: {error}") from error
+
+    def _exported(self, graph: bytes) -> bytes:
+        stream = io.BytesIO()
+        self._compile(graph).export_model(stream)
+        return stream.getvalue()
+
+    def _load(self, engine: bytes, reference: Reference) -> None:
+        try:
+            self._use(self._core.import_model(io.BytesIO(engine), "CPU", _OPTIONS))
+        except RuntimeError as error:
+            raise CasaError(f"OpenVINO cannot load what it compiled: {error}") from error
+        check_reference(self, reference)
+
+    def _use(self, compiled: openvino.CompiledModel) -> None:
         self._request = compiled.create_infer_request()
         self.canvas: np.ndarray = self._request.get_input_tensor().data[0]
-        self.description = (
-            f"OpenVINO INT8 on {core.get_property('CPU', 'FULL_DEVICE_NAME').strip()}"
-        )
 
     def run(self) -> np.ndarray:
         return self._request.infer(share_outputs=True)[0][0]

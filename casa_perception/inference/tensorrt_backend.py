@@ -1,23 +1,14 @@
 """INT8 on an NVIDIA GPU: upload, network and download replayed as one CUDA graph."""
 
-import logging
-
 import numpy as np
 import tensorrt as trt
 
 from casa_perception.errors import CasaError
 from casa_perception.inference.backend import check_reference
+from casa_perception.inference.compiled_cache import load_or_build
 from casa_perception.inference.cuda import Gpu
 from casa_perception.inference.model_file import INPUT_NAME, OUTPUT_NAME, ModelFile
-from casa_perception.inference.tensorrt_engine import (
-    LOGGER,
-    build_engine,
-    engine_path,
-    read_engine,
-    write_engine,
-)
-
-_log = logging.getLogger(__name__)
+from casa_perception.inference.tensorrt_engine import LOGGER, build_engine, cache_path
 
 
 class TensorRtBackend:
@@ -25,17 +16,11 @@ class TensorRtBackend:
         self._gpu = Gpu()
         self._runtime = trt.Runtime(LOGGER)
         self.description = f"TensorRT {trt.__version__} INT8 on {self._gpu.name}"
-        path = engine_path(model.graph, self._gpu.name)
-        if cached := read_engine(path):
-            try:
-                self._load(cached, model)
-                return
-            except CasaError as error:
-                _log.warning("The cached engine is unusable: %s", error)
-        _log.warning("Building the TensorRT engine. On a Jetson this takes minutes.")
-        engine = build_engine(model.graph)
-        self._load(engine, model)
-        write_engine(path, engine)
+        load_or_build(
+            cache_path(model.graph, self._gpu.name),
+            lambda engine: self._load(engine, model),
+            lambda: build_engine(model.graph),
+        )
 
     def _load(self, engine: bytes, model: ModelFile) -> None:
         gpu = self._gpu

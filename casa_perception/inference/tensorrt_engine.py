@@ -1,22 +1,23 @@
-"""Building a TensorRT engine, and keeping it between flights."""
+"""Building a TensorRT engine."""
 
-import hashlib
 import logging
 from pathlib import Path
 
 import tensorrt as trt
 
 from casa_perception.errors import CasaError
-from casa_perception.files import cache_folder, replacing
+from casa_perception.inference.compiled_cache import engine_path
 
 LOGGER = trt.Logger(trt.Logger.WARNING)
 # TensorRT 11 has no such flag and takes every type from the graph. FP16 stays off before it
 # too: the layers left in float are few, and are the ones that need the precision.
 _FLAG_NAMES = [name for name in ("INT8",) if hasattr(trt.BuilderFlag, name)]
-_DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def build_engine(graph: bytes) -> bytes:
+    logging.getLogger(__name__).warning(
+        "Building the TensorRT engine. On a Jetson it takes minutes."
+    )
     builder = trt.Builder(LOGGER)
     network = builder.create_network(0)
     parser = trt.OnnxParser(network, LOGGER)
@@ -34,26 +35,5 @@ def build_engine(graph: bytes) -> bytes:
     return bytes(memoryview(engine))
 
 
-def engine_path(graph: bytes, gpu_name: str) -> Path:
-    key = hashlib.sha256(graph + repr((trt.__version__, gpu_name, _FLAG_NAMES)).encode())
-    return cache_folder() / f"{key.hexdigest()[:32]}.engine"
-
-
-def _digest(path: Path, engine: bytes) -> bytes:
-    """It covers the name too, so an engine copied over another's file is not trusted."""
-    return hashlib.sha256(path.name.encode() + engine).digest()
-
-
-def read_engine(path: Path) -> bytes | None:
-    """The cached engine, or None when there is none that is whole."""
-    content = path.read_bytes() if path.is_file() else b""
-    digest, engine = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
-    return engine if digest == _digest(path, engine) else None
-
-
-def write_engine(path: Path, engine: bytes) -> None:
-    try:
-        with replacing(path) as scratch:
-            scratch.write_bytes(_digest(path, engine) + engine)
-    except OSError as error:
-        logging.getLogger(__name__).warning("The engine will be built again next time: %s", error)
+def cache_path(graph: bytes, gpu_name: str) -> Path:
+    return engine_path(graph, trt.__version__, gpu_name, _FLAG_NAMES)
