@@ -175,3 +175,12 @@ def test_the_cpu_compiles_once_and_again_if_its_cache_is_unfit(tmp_path, monkeyp
     assert (
         Detector(backend="openvino").detect(pixels).boxes == detector.detect(pixels).boxes
     ).all()
+
+
+def test_a_back_end_that_mixes_up_classes_fails_the_reference():
+    detector = Detector("pests", "openvino")
+    detector.backend.canvas[:] = detector.info.reference.frame()
+    cells = detector.backend.run().copy()
+    cells[:, 6] = 0
+    with pytest.raises(CasaError, match=r"off by 0\.\d+, boxes by 0\.0"):
+        detector.info.reference.check(cells, "A GPU")

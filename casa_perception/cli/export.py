@@ -26,8 +26,9 @@ def export(
     from casa_perception.training import export as exporting
 
     out = out or checkpoint.with_suffix(".onnx")
-    scores = exporting.export(checkpoint, read_for_training(data), out, protect or [])
+    result = exporting.export(checkpoint, read_for_training(data), out, protect or [])
     print(
-        f"Wrote {out}. Validation mAP50: {scores.int8_map50:.3f} in INT8, "
-        f"{scores.float_map50:.3f} in float."
+        f"Wrote {out}. Validation mAP50: {result.int8_map50:.3f} in INT8, "
+        f"{result.float_map50:.3f} in float.\n"
+        f"Protected from spray: {', '.join(result.protected_classes) or 'no class'}."
     )

@@ -21,7 +21,9 @@ SHIPPED_FOLDER = Path(__file__).parents[1] / "models"
 _METADATA_FIELD = 14  # ModelProto.metadata_props, whose entries are a key (1) and a value (2).
 MAX_MODEL_BYTES = 1 << 29
 # Sound INT8 kernels differ by rounding alone, by about a quarter of these at most.
-_MAX_MEAN_LOGIT_ERROR, _MAX_MEAN_DISTANCE_ERROR = 0.6, 0.25
+_MAX_MEAN_LOGIT_ERROR, _MAX_MEAN_DISTANCE_ERROR, _MAX_OTHER_CLASS_SHARE = 0.6, 0.25, 0.3
+# Below this lie cells that the max filter has silenced, which multiplies their rounding errors.
+_LEAST_COMPARED_LOGIT = -10.0
 
 
 class Reference(BaseModel, frozen=True):
@@ -30,19 +32,29 @@ class Reference(BaseModel, frozen=True):
     frame_jpeg_base64: str
     cell_indices: list[int]
     cells: list[tuple[float, float, float, float, float]]
+    class_ids: list[int] = []
+    """Each of those cells' likeliest class, where the model has several."""
 
     def frame(self) -> np.ndarray:
         jpeg = np.frombuffer(base64.b64decode(self.frame_jpeg_base64), np.uint8)
         return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))[..., ::-1]
 
     def check(self, cells: np.ndarray, runner: str) -> None:
-        errors = np.abs(cells[self.cell_indices, :5] - self.cells).mean(0)
-        distance_error, logit_error = errors[:4].mean(), errors[4]
-        if not (logit_error < _MAX_MEAN_LOGIT_ERROR and distance_error < _MAX_MEAN_DISTANCE_ERROR):
+        found, stored = cells[self.cell_indices], np.array(self.cells)
+        distance_error = np.abs(found[:, :4] - stored[:, :4]).mean()
+        logits = np.maximum([found[:, 4], stored[:, 4]], _LEAST_COMPARED_LOGIT)
+        logit_error = np.abs(logits[0] - logits[1]).mean()
+        other_class_share = (found[:, 6] != self.class_ids).mean() if self.class_ids else 0
+        if not (
+            logit_error < _MAX_MEAN_LOGIT_ERROR
+            and distance_error < _MAX_MEAN_DISTANCE_ERROR
+            and other_class_share < _MAX_OTHER_CLASS_SHARE
+        ):
             raise CasaError(
                 f"{runner} does not reproduce the model's stored reference (logits are off by "
-                f"{logit_error:.2f}, boxes by {distance_error:.2f} cells). Either the model file "
-                "is damaged or this back end computes it wrongly."
+                f"{logit_error:.2f}, boxes by {distance_error:.2f} cells, and "
+                f"{other_class_share:.0%} of classes). Either the model file is damaged or this "
+                "back end computes it wrongly."
             )
 
 

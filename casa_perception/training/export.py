@@ -33,7 +33,8 @@ _MIN_THRESHOLD = 0.2
 _HARMLESS = ("bee", "honeybee", "bumblebee", "wasp", "earthworm", "ladybird", "ladybug")
 
 
-class ExportScores(NamedTuple):
+class Exported(NamedTuple):
+    protected_classes: tuple[str, ...]
     float_map50: float
     int8_map50: float
 
@@ -64,7 +65,10 @@ def _reference(graph: bytes, shape: tuple[int, int, int]) -> Reference:
     spread = len(cells) - np.geomspace(1, len(cells), _REFERENCE_CELLS).astype(int)
     chosen = np.union1d(strongest, spread)
     rows = list(map(tuple, cells[chosen, :5].astype(float).round(3).tolist()))
-    return frame_only.model_copy(update={"cell_indices": chosen.tolist(), "cells": rows})
+    class_ids = cells[chosen, 6:7].astype(int).ravel().tolist()
+    return frame_only.model_copy(
+        update={"cell_indices": chosen.tolist(), "cells": rows, "class_ids": class_ids}
+    )
 
 
 def protected_classes(class_names: Sequence[str], asked: Sequence[str]) -> tuple[str, ...]:
@@ -78,7 +82,7 @@ def protected_classes(class_names: Sequence[str], asked: Sequence[str]) -> tuple
     return tuple(name for name in class_names if name in asked or plain[name] in _HARMLESS)
 
 
-def export(checkpoint: Path, data: Dataset, out: Path, protect: Sequence[str] = ()) -> ExportScores:
+def export(checkpoint: Path, data: Dataset, out: Path, protect: Sequence[str] = ()) -> Exported:
     """Calibrates on training photos. Thresholds and scores come from validation photos."""
     info, network = load_network(checkpoint)
     if not data.train:
@@ -105,4 +109,4 @@ def export(checkpoint: Path, data: Dataset, out: Path, protect: Sequence[str] = 
     onnx.helper.set_model_props(model, {METADATA_KEY: metadata.model_dump_json()})
     with replacing(out) as scratch:
         scratch.write_bytes(model.SerializeToString())
-    return ExportScores(score_network(network, info, data.valid).map50, scores.map50)
+    return Exported(protected, score_network(network, info, data.valid).map50, scores.map50)
