@@ -1,6 +1,7 @@
 """A checkpoint to the file that flies: calibrated, given thresholds and a reference, and scored."""
 
 import base64
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -103,7 +104,10 @@ def export(checkpoint: Path, data: Dataset, out: Path, protect: Sequence[str] = 
         input_height_px=shape[0],
         input_width_px=shape[1],
         tile_zoom=zoom,
-        thresholds=tuple(max(round(best, 3), _MIN_THRESHOLD) for best in scores.best_thresholds),
+        # Rounded down, since the best threshold is the very score of a box that it must keep.
+        thresholds=tuple(
+            max(math.floor(best * 1000) / 1000, _MIN_THRESHOLD) for best in scores.best_thresholds
+        ),
         reference=reference,
     )
     onnx.helper.set_model_props(model, {METADATA_KEY: metadata.model_dump_json()})
