@@ -75,9 +75,8 @@ class Bag:
         for _, time_ns, data in self._messages(
             lambda connection: connection.msgtype == _DETECTIONS
         ):
-            sec, nanosec = struct.unpack_from(
-                "<iI" if data[1] else ">iI", data, 4
-            )  # The header's stamp.
+            # The header's stamp.
+            sec, nanosec = struct.unpack_from("<iI" if data[1] else ">iI", data, 4)
             times_s[sec * 10**9 + nanosec] = time_ns * 1e-9
         return times_s
 

@@ -50,9 +50,8 @@ def _copy_sqlite(source: Path, copy: Path) -> bool:
         writing,
     ):
         with suppress(apsw.CorruptError, apsw.NotADBError):
-            reading.execute(
-                "PRAGMA writable_schema = ON"
-            )  # It also accepts a file that is too short.
+            # It also accepts a file that is too short.
+            reading.execute("PRAGMA writable_schema = ON")
             tables = "SELECT name, sql FROM sqlite_master WHERE type = 'table'"
             definitions = {row[0]: str(row[1]) for row in reading.execute(tables)}
             for name in ("schema", "topics", "message_definitions", "messages"):
