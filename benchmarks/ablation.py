@@ -5,6 +5,8 @@ import json
 import subprocess
 from pathlib import Path
 
+from stages import stage_medians_ms
+
 VARIANTS = {
     "Default": [],
     "Without DASA": ["--set", "dasa=false"],
@@ -17,9 +19,7 @@ VARIANTS = {
 
 def _row(run: Path) -> str:
     scores = json.loads((run / "scores.json").read_text())
-    timing = ["casa", "benchmark", "--model", run / "model.onnx", "--backend", "openvino"]
-    lines = subprocess.check_output([*timing, "--runs", "500"], text=True).splitlines()
-    network_ms = next(float(line.split()[1]) for line in lines if line.startswith("network"))
+    network_ms = stage_medians_ms(run / "model.onnx", runs=500)["network"]
     low, high = scores["map50_interval"]
     cells = f"{scores['map50']:.3f} ({low:.3f} to {high:.3f})", f"{scores['map50_95']:.3f}"
     return f"{' | '.join(cells)} | {network_ms:.1f}"

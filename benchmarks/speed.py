@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import rclpy
 from ros_driver import OUR_NODE, Driver, Scene, Timing
+from stages import stage_medians_ms
 
 from casa_perception.files import cache_folder
 from casa_perception.ros.process import prepare_for_large_frames
@@ -18,6 +19,7 @@ from casa_perception.ros.process import prepare_for_large_frames
 _HERE = Path(__file__).parent
 _PEER = [sys.executable, str(_HERE / "peer.py")]
 _PHOTOS = 500
+_MEDIAN_ROW = "ROS, 720p to detections, median (ms)"
 _PEER_MODELS = ("yolo11n", "yolo26n")
 
 
@@ -33,7 +35,7 @@ def _peer_model(name: str) -> Path:
 def _figures(rounds: list[Timing]) -> dict[str, float]:
     latencies_ms = 1e3 * np.concatenate([timing.latencies_s for timing in rounds])
     return {
-        "ROS, 720p to detections, median (ms)": np.median(latencies_ms),
+        _MEDIAN_ROW: np.median(latencies_ms),
         "ROS, 720p to detections, p99 (ms)": np.percentile(latencies_ms, 99),
         "ROS, frames answered when flooded (/s)": np.median(
             [timing.flooded_hz for timing in rounds]
@@ -76,8 +78,7 @@ def _offline_figures(models: dict[str, str], rounds: int) -> dict[str, dict[str,
 
 def _beside_the_network_ms(rounds: list[Timing]) -> float:
     """A frame's share of all else that the node computes, at 30 frames and 50 commands a second."""
-    printed = subprocess.check_output(["casa", "benchmark", "--backend", "openvino"], text=True)
-    alone_ms = {row[0]: float(row[1]) for row in map(str.split, printed.splitlines()[2:])}
+    alone_ms = stage_medians_ms()
     weights = {"decode_ms": 1, "track_ms": 1, "publish_ms": 1, "command_ms": 50 / 30}
     in_node_ms = [sum(w * t.stages_ms[stage] for stage, w in weights.items()) for t in rounds]
     return float(np.median(in_node_ms)) + alone_ms["resize"] + alone_ms["boxes"]
@@ -102,7 +103,7 @@ def main() -> None:
     figures = {name: _figures(own) | offline[name] for name, own in timings.items()}
     row = "All but the network, against their ROS median (ms)"
     for own in figures.values():
-        own[row] = next(iter(own.values()))
+        own[row] = own[_MEDIAN_ROW]
     figures["ours"][row] = _beside_the_network_ms(timings["ours"])
     print("| | Ours | YOLO11n | YOLO26n | Times better |\n|---|---|---|---|---|")
     for row, ours in figures["ours"].items():

@@ -43,8 +43,10 @@ def _copies_across_splits(data: Dataset) -> list[Path]:
             by_size[photo.path.stat().st_size].append((name, photo.path))
     copies = []
     for group in by_size.values():
-        first_split: dict[bytes, str] = {}
-        for name, path in group if group[0][0] != group[-1][0] else ():
+        if len({name for name, _ in group}) == 1:
+            continue
+        first_split: dict[bytes, Split] = {}
+        for name, path in group:
             if first_split.setdefault(hashlib.sha256(path.read_bytes()).digest(), name) != name:
                 copies.append(path)
     return copies

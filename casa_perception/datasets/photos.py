@@ -53,10 +53,11 @@ class Dataset:
         known = {name.casefold(): class_id for class_id, name in enumerate(class_names)}
         ids = np.array([known.get(name.casefold(), -1) for name in self.class_names])
         for photo in self.photos:
-            for class_id in photo.class_ids[ids[photo.class_ids] < 0]:
+            unknown = photo.class_ids[ids[photo.class_ids] < 0]
+            if len(unknown):
                 raise CasaError(
-                    f"{photo.path} has a '{self.class_names[class_id]}', but the model knows only "
-                    f"{', '.join(class_names)}."
+                    f"{photo.path} has a '{self.class_names[unknown[0]]}', but the model knows "
+                    f"only {', '.join(class_names)}."
                 )
         train, valid, test = (
             [replace(photo, class_ids=ids[photo.class_ids]) for photo in self.split(name)]

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -71,15 +71,10 @@ def _confusion(frames: Sequence[Compared], ranking: Ranking, class_count: int) -
             (free_found, ranking.found_frames),
         )
     )
-    rest = [
-        Compared(
-            frame.boxes[labels],
-            0 * frame.class_ids[labels],
-            Detections(left.boxes, left.scores, 0 * left.class_ids),
-        )
-        for frame, labels, found in zip(frames, labels_by_frame, found_by_frame, strict=True)
-        for left in [frame.found[found]]
-    ]
+    rest = []
+    for frame, labels, found in zip(frames, labels_by_frame, found_by_frame, strict=True):
+        classless = replace(frame.found, class_ids=0 * frame.found.class_ids)
+        rest.append(Compared(frame.boxes[labels], 0 * frame.class_ids[labels], classless[found]))
     hit_labels[free_found] = np.r_[np.flatnonzero(free_labels), -1][matched_labels(rest, 1)]
     counts = np.zeros((class_count + 1,) * 2, int)
     labelled_as = np.r_[ranking.label_classes, class_count][hit_labels]

@@ -29,12 +29,13 @@ class Batch(NamedTuple):
         """Of shape (frames, 1, rows, columns): 1 in the cells that a box touches, else 0."""
         count, height, width, _ = self.frames.shape
         first, last = (self.boxes / stride_px).floor().T[..., None].chunk(2)
-        across, down = (
-            ((steps >= first[axis]) & (steps <= last[axis])).float()
-            for axis, side_px in enumerate((width, height))
-            for steps in [torch.arange(side_px // stride_px, device=self.boxes.device)]
+        columns, rows = (
+            torch.arange(side_px // stride_px, device=self.boxes.device)
+            for side_px in (width, height)
         )
-        mask = across.new_zeros(count, height // stride_px, width // stride_px)
+        across = ((columns >= first[0]) & (columns <= last[0])).float()
+        down = ((rows >= first[1]) & (rows <= last[1])).float()
+        mask = across.new_zeros(count, len(rows), len(columns))
         mask.index_add_(0, self.frame_ids, down[:, :, None] * across[:, None])
         return mask.clamp(max=1)[:, None]
 

@@ -7,12 +7,13 @@ import numpy as np
 from pydantic import BaseModel
 
 from casa_perception.datasets.photos import LabelledPhoto, upright_size_px
+from casa_perception.spraying.reach import SMALLEST_OBJECT_PX
 from casa_perception.training.recipe import Recipe
 
 _USUAL_INPUT_PX = (384, 640)
 _MAX_INPUT_AREA_PX = 2.25 * math.prod(_USUAL_INPUT_PX)
-# Three labels in four should be this wide at the input. If they are not, aim a little higher.
-_LEAST_OBJECT_PX, _AIMED_OBJECT_PX = 8.0, 10.0
+# Three labels in four should be large enough to see. If they are not, aim a little higher.
+_AIMED_OBJECT_PX = 10.0
 _MIN_EPOCHS, _MIN_STEPS = 60, 2000
 
 
@@ -47,7 +48,7 @@ def choose_geometry(photos: Sequence[LabelledPhoto], recipe: Recipe) -> Geometry
         needed_zoom = min(1.0, _AIMED_OBJECT_PX / small_px)
         if photo_px.prod() < math.prod(_USUAL_INPUT_PX):
             input_px = _whole_cells(photo_px)
-        elif small_px * zoom < _LEAST_OBJECT_PX and needed_zoom > zoom:
+        elif small_px * zoom < SMALLEST_OBJECT_PX and needed_zoom > zoom:
             if photo_px.prod() * needed_zoom**2 <= _MAX_INPUT_AREA_PX:
                 input_px = _whole_cells(photo_px * needed_zoom)
             else:

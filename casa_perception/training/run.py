@@ -49,8 +49,8 @@ def run_training(
     """Returns the folders that were trained on."""
     folders, photos = [data], read_for_training([data])
     protected_classes(photos.class_names, protect)  # A misspelling must not cost a run.
-    warnings = [f"warning: {problem}" for problem in audit.problems(photos)]
     if process.leads:
+        warnings = [f"warning: {problem}" for problem in audit.problems(photos)]
         print(audit.contents(photos), *warnings, f"Saving to {out}.", sep="\n")
     if recipe.rendered:
         folders.append(_rendered_folder(out, photos.class_names, recipe.rendered))

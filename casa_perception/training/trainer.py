@@ -77,7 +77,10 @@ class Trainer:
     def __init__(
         self, data: Dataset, recipe: Recipe, folder: Path, process: Process = _ALONE
     ) -> None:
-        self.model_path, self._last_path = folder / "model.safetensors", folder / "last.safetensors"
+        self._model_path, self._last_path = (
+            folder / "model.safetensors",
+            folder / "last.safetensors",
+        )
         self._data, self._recipe, self._process = data, recipe, process
         geometry = choose_geometry(data.train, recipe)
         self.batches = Batches(data.train, recipe, geometry, process.rank, process.count)
@@ -156,7 +159,7 @@ class Trainer:
         if done == epochs and self._recipe.start_blend:
             blend_towards_first(self._average, self._data, self._recipe)
         if (epochs - done) % math.ceil(epochs / _VALIDATIONS_PER_RUN) == 0:
-            save_model(self.model_path, self.info, self._average)
+            save_model(self._model_path, self.info, self._average)
             map50 = score_network(self._average, self.info, self._data.valid).map50
         groups: TensorGroups = {WEIGHTS: self._average.state_dict()}
         groups["live"] = self._learner.state_dict()
