@@ -14,13 +14,13 @@ from casa_perception.inference.detector import Detector
 from casa_perception.scoring.detection_scores import SCORING_MIN_SCORE
 from casa_perception.scoring.model_scores import score_model
 from casa_perception.training.pest_photos import (
-    COUNTS,
     Field,
     bare_ground,
     read_fields,
     write_pest_photos,
 )
 
+_COMPOSITES = {"valid": 150, "test": 300}
 _BARE_VIEWS_PER_FIELD = 200
 
 
@@ -61,7 +61,7 @@ def main() -> None:
     detector, split = Detector(given.model, min_score=SCORING_MIN_SCORE), given.split
     grounds = [(given.data / name, scale) for name, scale in MM_PER_PX.items()]
     with TemporaryDirectory() as folder:
-        write_pest_photos(Path(folder), given.animals, grounds, {split: COUNTS[split]})
+        write_pest_photos(Path(folder), given.animals, grounds, split, _COMPOSITES[split])
         _print_scores(detector, read_dataset(Path(folder)), split)
     for name, field in zip(MM_PER_PX, read_fields(grounds, split), strict=True):
         _print_false_boxes(detector, name, field)

@@ -50,7 +50,8 @@ def test_composites_have_boxes_on_small_animals_of_their_own_split(close_ups, tm
     )
     write_class_names(tmp_path / "field", ["weed"])
     arguments = tmp_path / "out", tmp_path / "animals", [(tmp_path / "field", 3.0)]
-    write_pest_photos(*arguments, {"train": 1, "test": 3})
+    write_pest_photos(*arguments, "train", 1)
+    write_pest_photos(*arguments, "test", 3)
     photos = read_dataset(tmp_path / "out").test
     assert len(photos) == 3
     for photo in photos:
@@ -61,7 +62,7 @@ def test_composites_have_boxes_on_small_animals_of_their_own_split(close_ups, tm
             assert 16 <= max(right - left, bottom - top) <= 35
             assert is_blue[top:bottom, left:right].mean() > 0.4
     with pytest.raises(CasaError, match="cut-out animals for each class"):
-        write_pest_photos(*arguments, {"valid": 1})
+        write_pest_photos(*arguments, "valid", 1)
 
 
 @pytest.mark.parametrize(

@@ -277,8 +277,9 @@ def test_protection_is_inherited_by_a_fine_tuning_and_by_a_new_export(folder, tm
 
 
 def test_a_version_1_checkpoint_keeps_the_roles_that_its_model_had():
-    assert load_checkpoint(find_checkpoint("pests"))[0].format_version == 1
-    roles = stored_roles(find_checkpoint("pests"))
+    released = ROOT / "test" / "version_1" / "pests.safetensors"
+    assert load_network(released)[0].format_version == 1
+    roles = stored_roles(released)
     assert (roles["bee"], roles["slug"]) == ("protected", "target")
 
 

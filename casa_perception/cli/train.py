@@ -21,7 +21,7 @@ from casa_perception.cli.options import (
 )
 
 # Whoever sets one of these has chosen what the run starts from.
-_NETWORK_FIELDS = {"size", "dasa", "acg", "hfpn", "pretrained", "start"}
+_NETWORK_FIELDS = {"size", "dasa", "acg", "hfpn", "attended_levels", "pretrained", "start"}
 
 
 def train(
@@ -45,7 +45,7 @@ def train(
         str | None,
         typer.Option(help="A name in config/recipes, or a YAML file. With --from: fine-tune."),
     ] = None,
-    size: Annotated[str | None, typer.Option(help="nano, nano-wide or paper.")] = None,
+    size: Annotated[str | None, typer.Option(help="nano, nano-wide, nano-detail or paper.")] = None,
     epochs: Annotated[int | None, typer.Option(help="Default: enough for the data.")] = None,
     batch: Annotated[int | None, typer.Option(help="Crops in each step.")] = None,
     learning_rate: float | None = None,

@@ -85,7 +85,11 @@ def read_for_training(paths: Sequence[DataSource], backgrounds: Sequence[Path] =
     return mixed
 
 
-def draw_odds(photos: Sequence[LabelledPhoto], background_share: float) -> np.ndarray:
+def draw_odds(
+    photos: Sequence[LabelledPhoto],
+    background_share: float,
+    asked_shares: Sequence[float] | None = None,
+) -> np.ndarray:
     """How often each photo is drawn. They add up to 1."""
     set_of = np.array([photo.set_index for photo in photos])
     box_counts = np.array([len(photo.boxes) for photo in photos])
@@ -95,6 +99,10 @@ def draw_odds(photos: Sequence[LabelledPhoto], background_share: float) -> np.nd
     is_background = np.bincount(set_of, box_counts) == 0
     # A small set is a whole field too, and a large one must not drown it.
     set_shares = np.cbrt(set_sizes) * ~is_background
+    if asked_shares is not None:
+        if len(asked_shares) != (labelled := np.count_nonzero(~is_background)):
+            raise CasaError(f"set_shares needs one share for each of the {labelled} labelled sets.")
+        set_shares[~is_background] = asked_shares
     set_shares /= set_shares.sum()
     if is_background.any():
         set_shares *= 1 - background_share

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from casa_perception.network.layers import conv3x3
-from casa_perception.network.max_filter import MaxFilter
+from casa_perception.network.max_filter import ALL_LEVELS, MaxFilter
 from casa_perception.network.sizes import Architecture
 
 DISTANCE_BINS = 12
@@ -49,13 +49,15 @@ class Branch(nn.Module):
             predictor.bias = nn.Parameter(bias.clone())
             self.predictors.append(predictor)
 
-    def forward(self, levels: Sequence[Tensor]) -> Cells:
+    def forward(self, levels: Sequence[Tensor], which: slice = ALL_LEVELS) -> Cells:
+        """`which` says which of the branch's levels these are."""
         boxes, logits, split = [], [], self.box_channels
-        for tower, predictor, level in zip(self.towers, self.predictors, levels, strict=True):
+        towers, predictors = list(self.towers)[which], list(self.predictors)[which]
+        for tower, predictor, level in zip(towers, predictors, levels, strict=True):
             # Two halves of one layer: splitting its output instead costs a slow copy in flight.
             features, (weight, bias) = tower(level), predictor.parameters()
             boxes.append(functional.conv2d(features, weight[:split], bias[:split]))
             logits.append(functional.conv2d(features, weight[split:], bias[split:]))
         if self.max_filter is not None:
-            logits = self.max_filter(logits)
+            logits = self.max_filter(logits, which)
         return Cells(as_cells(boxes), as_cells(logits))

@@ -71,6 +71,23 @@ class Pyramid(nn.Module):
         return [self.fuse_p3(c3 + _doubled(self.p4_to_p3(p4))), p4, p5]
 
 
+class CoarsePyramid(nn.Module):
+    """The top of that pyramid, beside a detail pathway: C2 to C5 in, P4 and P5 out."""
+
+    def __init__(self, channels: Sequence[int], widths: Sequence[int], separable: bool) -> None:
+        super().__init__()
+        # Named as in the whole pyramid, so that a network with one can hand its weights on.
+        self.laterals = nn.ModuleDict(
+            {str(i): conv_bn(channels[i + 1], widths[i + 1]) for i in (1, 2)}
+        )
+        self.p5_to_p4 = _adapter(widths[3], widths[2])
+        self.fuse_p4 = conv3x3(widths[2], widths[2], separable)
+
+    def forward(self, features: list[Tensor]) -> list[Tensor]:
+        c4, p5 = self.laterals["1"](features[2]), self.laterals["2"](features[3])
+        return [self.fuse_p4(c4 + _doubled(self.p5_to_p4(p5))), p5]
+
+
 class HfpnNano(Pyramid):
     """C2 to C5 in, P2 to P5 out."""
 

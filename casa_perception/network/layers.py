@@ -4,9 +4,9 @@ from torch import nn
 
 
 def conv_bn(
-    inputs: int, outputs: int, kernel: int = 1, groups: int = 1, relu: bool = True
+    inputs: int, outputs: int, kernel: int = 1, groups: int = 1, relu: bool = True, stride: int = 1
 ) -> nn.Sequential:
-    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, groups=groups, bias=False)
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
     if groups > 1:
         # Close to the identity, so that pretrained features reach the head from the first step.
         conv.weight.data.mul_(0.2)[..., kernel // 2, kernel // 2] = 0.3

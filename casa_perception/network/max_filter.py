@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+ALL_LEVELS = slice(None)
+
 
 class MaxFilter(nn.Module):
     """Lowers a cell's logit by a learnt multiple of how far it trails its strongest neighbour."""
@@ -16,8 +18,8 @@ class MaxFilter(nn.Module):
         super().__init__()
         self.log_gains = nn.Parameter(torch.full((level_count,), 1.3))
 
-    def forward(self, logits: list[Tensor]) -> list[Tensor]:
-        filtered = []
+    def forward(self, logits: list[Tensor], which: slice = ALL_LEVELS) -> list[Tensor]:
+        filtered, log_gains = [], self.log_gains[which]
         for index, level in enumerate(logits):
             rivals = level
             if index > 0:
@@ -27,5 +29,5 @@ class MaxFilter(nn.Module):
                     rivals, functional.interpolate(logits[index + 1], scale_factor=2.0)
                 )
             lead = functional.max_pool2d(rivals, 3, 1, 1) - level
-            filtered.append(level - self.log_gains[index].exp() * lead)
+            filtered.append(level - log_gains[index].exp() * lead)
         return filtered

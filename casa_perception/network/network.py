@@ -1,6 +1,6 @@
 """CASA-YOLO with POD-YOLO's head."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,13 +9,23 @@ from casa_perception.network.acg import Acg
 from casa_perception.network.backbone import Backbone
 from casa_perception.network.classifier import Classifier
 from casa_perception.network.dasa import Dasa
+from casa_perception.network.detail import detail_pathway
 from casa_perception.network.head import Branch, Cells, as_cells
-from casa_perception.network.hfpn import HfpnNano, Pyramid
+from casa_perception.network.hfpn import CoarsePyramid, HfpnNano, Pyramid
+from casa_perception.network.max_filter import ALL_LEVELS
 from casa_perception.network.sizes import Architecture
 
 PIXEL_MEAN = 128.0
 PIXEL_SPREAD = 58.0
 _LEAST_SCORE = 1e-6
+
+Pathway = Literal["both", "detail", "backbone"]
+"""A network with a detail pathway can run, and so learn, one of its two pathways alone."""
+_LEVELS_OF: dict[Pathway, slice] = {
+    "both": ALL_LEVELS,
+    "detail": slice(1),
+    "backbone": slice(1, None),
+}
 
 
 class Features(NamedTuple):
@@ -32,10 +42,16 @@ class Predictions(NamedTuple):
     one_to_one: Cells
     class_logits: Tensor | None
     features: Features
+    strides_px: tuple[int, ...]
+    """Of the levels that the cells lie on."""
+
+
+def _centred(pixels: Tensor) -> Tensor:
+    return (pixels - PIXEL_MEAN) / PIXEL_SPREAD
 
 
 def normalised(frames: Tensor) -> Tensor:
-    return (frames.float().permute(0, 3, 1, 2) - PIXEL_MEAN) / PIXEL_SPREAD
+    return _centred(frames.float().permute(0, 3, 1, 2))
 
 
 class CasaYolo(nn.Module):
@@ -47,7 +63,9 @@ class CasaYolo(nn.Module):
         super().__init__()
         self.architecture, separable = architecture, architecture.separable
         self.backbone = Backbone(architecture, pretrained)
-        neck = HfpnNano if architecture.hfpn else Pyramid
+        detail = architecture.detail
+        self.detail = detail_pathway(detail, architecture.widths[1]) if detail else None
+        neck = CoarsePyramid if self.detail else HfpnNano if architecture.hfpn else Pyramid
         self.neck = neck(self.backbone.channels, architecture.widths, separable)
         self.dasa, self.acg = nn.ModuleDict(), nn.ModuleDict()
         for level in architecture.attended_levels:
@@ -64,9 +82,15 @@ class CasaYolo(nn.Module):
             else None
         )
 
-    def features(self, frames: Tensor) -> Features:
+    def features(self, frames: Tensor, pathway: Pathway = "both") -> Features:
+        fine = []
+        if self.detail and pathway != "backbone":
+            # In the other order, since OpenVINO transposes an image twice if two layers share it.
+            fine = [self.detail(_centred(frames.float()).permute(0, 3, 1, 2))]
+        if pathway == "detail":
+            return Features([], fine, [])
         stages = self.backbone(normalised(frames))
-        levels, edges = self.neck(stages), []
+        levels, edges = fine + self.neck(stages), []
         # P5 is the last level, whichever is the first.
         for level, dasa in self.dasa.items():
             levels[int(level) - 6] = dasa(levels[int(level) - 6])
@@ -75,13 +99,15 @@ class CasaYolo(nn.Module):
             edges.append(strength)
         return Features(stages, levels, edges)
 
-    def forward(self, frames: Tensor) -> Predictions:
-        features = self.features(frames)
+    def forward(self, frames: Tensor, pathway: Pathway = "both") -> Predictions:
+        features, which = self.features(frames, pathway), _LEVELS_OF[pathway]
         levels, classes = features.levels, None
         if self.classifier:
-            maps = self.classifier(levels, features.stages[3])
+            maps = self.classifier(levels, features.stages, which)
             classes = as_cells(self.classifier.on_every_level(maps))
-        return Predictions(self.one_to_many(levels), self.one_to_one(levels), classes, features)
+        strides_px = tuple(frames.shape[1] // level.shape[2] for level in levels)
+        branches = self.one_to_many(levels, which), self.one_to_one(levels, which)
+        return Predictions(*branches, classes, features, strides_px)
 
 
 def _two_likeliest(shares: Tensor) -> tuple[Tensor, Tensor]:
@@ -109,7 +135,7 @@ class FlightGraph(nn.Module):
         classifier = self.network.classifier
         if classifier is None:
             return torch.cat([boxes, logits], dim=2)
-        likeliest = [_two_likeliest(level.softmax(1)) for level in classifier(levels, stages[3])]
+        likeliest = [_two_likeliest(level.softmax(1)) for level in classifier(levels, stages)]
         shares, class_ids = (
             as_cells(classifier.on_every_level(list(maps))) for maps in zip(*likeliest, strict=True)
         )

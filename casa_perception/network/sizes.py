@@ -21,6 +21,8 @@ class Architecture:
     acg: bool = True
     hfpn: bool = True
     """Without HFPN-Nano the neck is a plain pyramid, P3 to P5."""
+    detail: tuple[tuple[int, ...], ...] = ()
+    """The stages of a detail pathway. With one, that gives P3, and the neck only P4 and P5."""
 
 
 _NANO = Architecture(
@@ -32,10 +34,16 @@ _NANO = Architecture(
     head_depths=(1, 2, 2, 2),
     separable=True,
 )
+_NANO_WIDE = replace(_NANO, stage_depths=(2, 2, 6, 6, 1), inner_share=1.0, widths=(16, 48, 96, 128))
 SIZES = {
     "nano": _NANO,
-    "nano-wide": replace(
-        _NANO, stage_depths=(2, 2, 6, 6, 1), inner_share=1.0, widths=(16, 48, 96, 128)
+    "nano-wide": _NANO_WIDE,
+    "nano-detail": replace(
+        _NANO_WIDE,
+        widths=(0, 96, 96, 128),
+        head_depths=(0, 0, 2, 2),
+        hfpn=False,
+        detail=((16,), (48,), (64, 64, 64, 64, 64)),
     ),
     "paper": Architecture(
         backbone="mobilenetv4_conv_medium.e500_r256_in1k",

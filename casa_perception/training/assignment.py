@@ -12,6 +12,8 @@ from casa_perception.training.overlap import iou
 _MIN_CLAIM_PX = 8.0
 # The objects that P2 to P5 may take. Levels that compete for an object each learn to report it.
 _LEVEL_SIZES_PX = ((0, 12), (8, 56), (40, 128), (96, 1e9))
+# A detail pathway sees too little to take more, and the backbone knows larger objects better.
+_SIZES_WITH_DETAIL_PX = ((0, 0), (0, 36), (30, 128), (96, 1e9))
 
 
 class Matches(NamedTuple):
@@ -21,7 +23,7 @@ class Matches(NamedTuple):
     """The score that each matched cell should give, from 0 to its object's best IoU."""
 
 
-def candidate_cells(boxes: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
+def candidate_cells(boxes: Tensor, grid: Tensor, has_detail: bool = False) -> tuple[Tensor, Tensor]:
     """Object and cell indices of the cells in each object, on the levels that suit its size."""
     centres, halves = (boxes[:, :2] + boxes[:, 2:]) / 2, (boxes[:, 2:] - boxes[:, :2]) / 2
     claims = halves.clamp(min=_MIN_CLAIM_PX / 2)
@@ -30,8 +32,9 @@ def candidate_cells(boxes: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
     ]
     objects, cells = (inside[0] & inside[1]).nonzero(as_tuple=True)
     sizes_px = 2 * halves.prod(1).sqrt()[objects]
-    smallest, largest = grid.new_tensor(_LEVEL_SIZES_PX)[grid[cells, 2].log2().long() - 2].T
-    on_finest = grid[cells, 2] == grid[0, 2]
+    bands = grid.new_tensor(_SIZES_WITH_DETAIL_PX if has_detail else _LEVEL_SIZES_PX)
+    smallest, largest = bands[grid[cells, 2].log2().long() - 2].T
+    on_finest = (grid[cells, 2] == grid[0, 2]) & (not has_detail)
     suited = ((sizes_px >= smallest) | on_finest) & (sizes_px < largest)
     return objects[suited], cells[suited]
 

@@ -39,7 +39,7 @@ def _warp(
         # A window that shows only a part of its object would teach little.
         max_zoom = rng.uniform(0.7, 1.3) * size.min() / np.ptp(focus, axis=0).max() / photo.zoom
     # Some views are neither turned nor stretched, and have just the scale of a still.
-    exact = max_zoom >= 1 and rng.random() < 0.25
+    exact = max_zoom >= 1 and rng.random() < recipe.exact_share
     zoom = 1.0 if exact else min(np.exp(rng.uniform(*np.log(recipe.zoom_range))), max_zoom)
     linear = _linear_map(rng, width > 1.5 * height, zoom * photo.zoom, exact)
     if zoom * photo.zoom < _LEAST_WARP_ZOOM:

@@ -14,12 +14,13 @@ from casa_perception.datasets.mixing import draw_odds
 from casa_perception.datasets.photos import LabelledPhoto, read_bgr
 from casa_perception.inference.resize import fitted_size, resize
 from casa_perception.training.augmentation import augmented_view
+from casa_perception.training.box_features import BoxFeatures
 from casa_perception.training.cut_outs import CutOuts
 from casa_perception.training.geometry import Geometry, enough_epochs
 from casa_perception.training.recipe import Recipe
 from casa_perception.training.views import Source, View
 
-_CACHED_BYTES = 2 << 30
+_CACHED_BYTES = 3 << 30
 
 
 class Batch(NamedTuple):
@@ -28,6 +29,9 @@ class Batch(NamedTuple):
     class_ids: Tensor
     frame_ids: Tensor
     """Which frame each box belongs to."""
+    box_features: Tensor = torch.zeros(0)
+    class_shares: Tensor = torch.zeros(0)
+    """These two are a teacher's, and are empty without one."""
 
     def box_mask(self, stride_px: int) -> Tensor:
         """Of shape (frames, 1, rows, columns): 1 in the cells that a box touches, else 0."""
@@ -54,12 +58,14 @@ class Batches(Dataset[Batch]):
         geometry: Geometry,
         rank: int = 0,
         process_count: int = 1,
+        taught: BoxFeatures | None = None,
     ) -> None:
         self._photos, self._recipe, self._geometry = photos, recipe, geometry
         self._rank, self._process_count = rank, process_count
         self._cache: dict[int, Source] = {}
         self._cached_bytes = 0
-        self._odds = np.cumsum(draw_odds(photos, recipe.background_share))
+        self._odds = np.cumsum(draw_odds(photos, recipe.background_share, recipe.set_shares))
+        self._taught = taught
         self._plants = CutOuts(photos, self._source) if recipe.paste_share else None
         self.steps_per_epoch = geometry.steps_per_epoch(len(photos), recipe.batch)
         self.epochs = recipe.epochs or enough_epochs(self.steps_per_epoch)
@@ -81,7 +87,8 @@ class Batches(Dataset[Batch]):
         if closest_px[0] < pixels.shape[1]:
             pixels = resize(pixels, closest_px)
         image = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
-        view = View(image, photo.boxes_px(image), photo.class_ids)
+        labels = self._taught.rows_of(index) if self._taught else photo.class_ids
+        view = View(image, photo.boxes_px(image), labels)
         source = Source(view, seen_width_px / image.shape[1])
         if self._cached_bytes < _CACHED_BYTES:
             self._cache[index] = source
@@ -114,9 +121,16 @@ class Batches(Dataset[Batch]):
             augmented_view(rng, draw, self._plants, size_px, recipe, rng.random() < mosaic_share)
             for _ in range(count)
         ]
-        return Batch(
+        labels = np.concatenate([view.class_ids for view in views])
+        batch = Batch(
             torch.from_numpy(np.stack([view.image for view in views])),
             torch.from_numpy(np.concatenate([view.boxes for view in views])).float(),
-            torch.from_numpy(np.concatenate([view.class_ids for view in views])),
+            torch.from_numpy(self._taught.class_ids[labels] if self._taught else labels),
             torch.repeat_interleave(torch.tensor([len(view.boxes) for view in views])),
         )
+        if self._taught:
+            return batch._replace(
+                box_features=torch.from_numpy(self._taught.features[labels]),
+                class_shares=torch.from_numpy(self._taught.class_shares(labels)),
+            )
+        return batch

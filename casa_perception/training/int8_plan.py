@@ -29,7 +29,7 @@ def int8_convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
 def int8_tensors(graph: onnx.GraphProto) -> dict[str, str]:
     """Each INT8 tensor, and the tensor whose range it takes, which is mostly itself."""
     after_relu = {node.input[0]: node.output[0] for node in graph.node if node.op_type == "Relu"}
-    neck = [node for node in graph.node if node.name.startswith("/neck/")]
+    neck = [node for node in graph.node if node.name.startswith(("/neck/", "/detail/"))]
     names = []
     for node in int8_convolutions(graph):
         names.append(node.input[0])

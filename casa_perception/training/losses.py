@@ -16,7 +16,6 @@ from casa_perception.training.edge_loss import edge_loss
 from casa_perception.training.overlap import siou_loss
 from casa_perception.training.recipe import Recipe
 
-_CLASS_WEIGHT = 1.5
 _DISTANCE_SHARE = 0.2
 """The weight of the distances' loss beside that of the overlap."""
 _EDGE_LOSS_ENDS_AT = 2 / 3
@@ -76,9 +75,10 @@ def _score_loss(logits: Tensor, batch: Batch, matches: Matches, loss: _Loss) -> 
 
 def _class_loss(logits: Tensor, batch: Batch, matches: Matches) -> Tensor:
     objects, cells, _ = matches
-    rows, wanted = logits[batch.frame_ids[objects], cells].float(), batch.class_ids[objects]
+    rows = logits[batch.frame_ids[objects], cells].float()
+    wanted = (batch.class_shares if len(batch.class_shares) else batch.class_ids)[objects]
     total = functional.cross_entropy(rows, wanted, reduction="sum", label_smoothing=0.02)
-    return _CLASS_WEIGHT * total / max(len(rows), 1)
+    return total / max(len(rows), 1)
 
 
 def _box_loss(
@@ -100,14 +100,19 @@ def _box_loss(
     return (each * quality).sum() / quality.sum().clamp(min=1)
 
 
-def total_loss(predictions: Predictions, batch: Batch, progress: float, recipe: Recipe) -> Tensor:
+def total_loss(
+    predictions: Predictions,
+    batch: Batch,
+    progress: float,
+    recipe: Recipe,
+    has_detail: bool = False,
+) -> Tensor:
     """`progress` runs from 0 to 1, and moves the weight to the branch that flies."""
     score_loss, box_loss = _FAMILIES[recipe.losses]
     many, one = predictions.one_to_many, predictions.one_to_one
-    grid = torch.from_numpy(cell_grid(*batch.frames.shape[1:3])[-one.logits.shape[1] :]).to(
-        batch.boxes.device
-    )
-    candidates = candidate_cells(batch.boxes, grid)
+    grid = torch.from_numpy(cell_grid(*batch.frames.shape[1:3])).to(batch.boxes.device)
+    grid = grid[torch.isin(grid[:, 2], grid.new_tensor(predictions.strides_px))]
+    candidates = candidate_cells(batch.boxes, grid, has_detail)
     crowd = _matches(many, batch, grid, candidates, 10)
     winners = _matches(one, batch, grid, candidates, 1)
     many_loss = _score_loss(many.logits, batch, crowd, score_loss)
@@ -120,7 +125,7 @@ def total_loss(predictions: Predictions, batch: Batch, progress: float, recipe: 
     one_share = 0.15 + 0.5 * progress
     loss = (1 - one_share) * many_loss + one_share * one_loss
     if predictions.class_logits is not None:
-        loss = loss + _class_loss(predictions.class_logits, batch, crowd)
+        loss = loss + recipe.class_weight * _class_loss(predictions.class_logits, batch, crowd)
     edge_weight = recipe.edge_weight * (1 - progress / _EDGE_LOSS_ENDS_AT)
     if edge_weight > 0 and predictions.features.edges:
         loss = loss + edge_weight * edge_loss(predictions.features.edges, batch)

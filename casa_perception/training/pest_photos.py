@@ -1,23 +1,25 @@
 """Composites for `pests`: cut-out animals laid, small and crowded, on real ground from above.
 
-python -m casa_perception.training.pest_photos OUT --animals CUT_OUTS --ground DATA MM_PER_PX ...
+python -m casa_perception.training.pest_photos OUT --animals CUT_OUTS --close-ups DATA \\
+  --ground DATA MM_PER_PX ...
 """
 
 import argparse
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from casa_perception.datasets.photos import SPLITS, Split, list_photos, read_bgr
+from casa_perception.datasets.photos import SPLITS, LabelledPhoto, Split, list_photos, read_bgr
 from casa_perception.datasets.reading import read_dataset
 from casa_perception.errors import CasaError
 from casa_perception.inference.tiles import box_areas, shared_parts
 from casa_perception.simulation.bystanders import posed
 from casa_perception.simulation.sprites import stamp
 from casa_perception.training.augmentation import flight_blur
+from casa_perception.training.box_features import FEATURE_COUNT, features_path
 from casa_perception.training.colours import change_light, change_soil, tinted
 from casa_perception.training.laid_photos import (
     any_of,
@@ -29,11 +31,32 @@ from casa_perception.training.laid_photos import (
 from casa_perception.training.views import View
 
 SIDE_PX = 320
-COUNTS: dict[Split, int] = {"train": 4000, "valid": 150, "test": 300}
-_LENGTH_PX = (16, 32)
+FEATURES_FILE = "features.npy"
 _FINEST_MM_PER_PX = 1.0
-_ANIMALS_PER_PHOTO, _DECOYS_PER_PHOTO = (10, 50), 4
 _MOST_OVERLAP_SHARE = 0.2
+
+
+class Style(NamedTuple):
+    length_px: tuple[int, int]
+    animals_per_photo: tuple[int, int]
+    decoys_per_photo: float
+    stretch: float = 0.0
+    """The spread of the logarithm by which an animal is made wider or thinner."""
+    close_up_share: float = 0.0
+    """Of the photos, which have a close-up as their ground."""
+
+
+SCORED = Style((16, 32), (10, 50), 4)
+"""What models are measured on."""
+# A crowd teaches more for the same pixels, and a photo that is nearly bare teaches the ground.
+_SMALL = Style((15, 36), (1, 150), 8, stretch=0.12)
+_LARGE = Style((36, 110), (1, 14), 2, stretch=0.12, close_up_share=0.5)
+
+
+class Animal(NamedTuple):
+    pixels: np.ndarray
+    """RGBA."""
+    features: np.ndarray
 
 
 class Field(NamedTuple):
@@ -59,13 +82,21 @@ def _read_rgba(path: Path) -> np.ndarray:
     return pixels[..., [2, 1, 0, 3]]
 
 
-def _read_animals(folder: Path, split: Split) -> dict[str, list[np.ndarray]]:
-    """RGBA, by class. Every split has the training split's classes, so that their ids agree."""
+def read_animals(folder: Path, split: Split) -> dict[str, list[Animal]]:
+    """By class. Every split has the training split's classes, so that their ids agree."""
     names = sorted({path.parent.name for path in list_photos(folder / "train")})
     files = {name: list_photos(folder / split / name) for name in names}
     if not files or not all(files.values()):
         raise CasaError(f"{folder / split} needs a folder of cut-out animals for each class.")
-    return {name: [_read_rgba(path) for path in paths] for name, paths in files.items()}
+    count, stored = sum(map(len, files.values())), folder / split / FEATURES_FILE
+    features = np.load(stored) if stored.is_file() else np.zeros((count, FEATURE_COUNT))
+    if len(features) != count:
+        raise CasaError(f"{stored} is of other animals. Delete it, and write it again.")
+    rows = iter(features)
+    return {
+        name: [Animal(_read_rgba(path), next(rows)) for path in paths]
+        for name, paths in files.items()
+    }
 
 
 def _square_of(
@@ -86,26 +117,52 @@ def bare_ground(rng: np.random.Generator, field: Field) -> np.ndarray:
     return _square_of(rng, any_of(rng, field.photos), zoom, SIDE_PX)
 
 
-def _animal(rng: np.random.Generator, pixels: np.ndarray) -> np.ndarray:
-    sprite = posed(rng, pixels[:, :: rng.choice([-1, 1])], rng.uniform(*_LENGTH_PX))
+def any_animal(rng: np.random.Generator, pixels: np.ndarray, style: Style) -> np.ndarray:
+    """A sprite of that cut-out, in some pose and some light."""
+    if style.stretch:
+        pixels = cv2.resize(pixels, None, fx=np.exp(rng.normal(0, style.stretch)), fy=1)
+    sprite = posed(rng, pixels[:, :: rng.choice([-1, 1])], rng.uniform(*style.length_px))
     gains = np.exp(rng.uniform(-0.25, 0.2) + rng.normal(0, 0.03, 3))
     colours = tinted(sprite[..., :3].copy(), rng.uniform(0.75, 1.15), gains, rng.uniform(0.8, 1.1))
     return np.dstack([colours.clip(0, 255), sprite[..., 3]])
 
 
-def _decoy(rng: np.random.Generator, fields: Sequence[Field]) -> np.ndarray:
+def _decoy(rng: np.random.Generator, fields: Sequence[Field], style: Style) -> np.ndarray:
     """A scrap of other ground, so that having been laid there does not make a thing an animal."""
-    photo, side_px = any_of(rng, any_of(rng, fields).photos), int(rng.integers(*_LENGTH_PX)) + 4
+    photo, side_px = (
+        any_of(rng, any_of(rng, fields).photos),
+        int(rng.integers(*style.length_px)) + 4,
+    )
     return ragged_patch(rng, change_soil(rng, _square_of(rng, photo, 0.7, side_px)))
 
 
-def composite(
-    rng: np.random.Generator, fields: Sequence[Field], animals: Sequence[Sequence[np.ndarray]]
+def _any_ground(
+    rng: np.random.Generator,
+    fields: Sequence[Field],
+    close_ups: Sequence[LabelledPhoto],
+    style: Style,
 ) -> View:
-    """`animals` holds each class's cut-outs. Every class is as likely as any other."""
+    if style.close_up_share and rng.random() < style.close_up_share:
+        photo = any_of(rng, close_ups)
+        image = cv2.cvtColor(read_bgr(photo.path), cv2.COLOR_BGR2RGB)
+        return View(image, photo.boxes_px(image), photo.class_ids)
     image = bare_ground(rng, any_of(rng, fields))
     if rng.random() < 0.3:
         image = change_soil(rng, image)
+    return View(image, np.zeros((0, 4)), np.zeros(0, np.int64))
+
+
+def composite(
+    rng: np.random.Generator,
+    ground: View,
+    fields: Sequence[Field],
+    animals: Sequence[Sequence[Animal]],
+    style: Style,
+) -> tuple[View, np.ndarray]:
+    """With each box's features. `animals` are by class, and every class is as likely as another."""
+    image, boxes, class_ids = ground
+    features = np.zeros((len(boxes), FEATURE_COUNT))
+    size_px = np.array(image.shape[1::-1])
     shadow_px, darkness = rng.integers(-3, 4, 2), rng.uniform(0, 0.6)
 
     def lay(sprite: np.ndarray, corner: np.ndarray) -> None:
@@ -113,36 +170,50 @@ def composite(
         stamp(image, shadow_of(room, darkness), *(corner - 1 + shadow_px).tolist())
         stamp(image, sprite, *corner.tolist())
 
-    for _ in range(rng.poisson(_DECOYS_PER_PHOTO)):
-        lay(_decoy(rng, fields), rng.integers(0, SIDE_PX, 2))
-    boxes, class_ids = np.zeros((0, 4)), []
-    for class_id in rng.integers(len(animals), size=rng.integers(*_ANIMALS_PER_PHOTO)):
-        sprite = _animal(rng, any_of(rng, animals[class_id]))
+    for _ in range(rng.poisson(style.decoys_per_photo)):
+        lay(_decoy(rng, fields, style), rng.integers(0, size_px))
+    for class_id in rng.integers(len(animals), size=rng.integers(*style.animals_per_photo)):
+        animal = any_of(rng, animals[class_id])
+        sprite = any_animal(rng, animal.pixels, style)
         sides = np.array(sprite.shape[1::-1])
-        corner = rng.integers(0, SIDE_PX - sides)
+        if (sides >= size_px).any():
+            continue
+        corner = rng.integers(0, size_px - sides)
         box = np.r_[corner, corner + sides][None]
         smaller = np.minimum(box_areas(boxes), box_areas(box))
         if (box_areas(shared_parts(boxes, box)) <= _MOST_OVERLAP_SHARE * smaller).all():
             lay(sprite, corner)
-            boxes = np.r_[boxes, box]
-            class_ids.append(class_id)
+            boxes, class_ids = np.r_[boxes, box], np.append(class_ids, class_id)
+            features = np.r_[features, animal.features[None]]
     if rng.random() < 0.3:
         image = change_light(rng, image)
     if rng.random() < 0.3:
         image = flight_blur(rng, image)
-    return View(image, boxes, np.array(class_ids))
+    return View(image, boxes, class_ids), features
 
 
 def write_pest_photos(
-    out: Path, cut_outs: Path, grounds: Sequence[tuple[Path, float]], counts: Mapping[Split, int]
+    out: Path,
+    cut_outs: Path,
+    grounds: Sequence[tuple[Path, float]],
+    split: Split,
+    count: int,
+    style: Style = SCORED,
+    close_ups: Path | None = None,
 ) -> None:
-    """A YOLO data set. Each split has only that split's animals, on that split's ground."""
-    for split, count in counts.items():
-        rng = np.random.default_rng([0x9E57, SPLITS.index(split)])
-        animals, fields = _read_animals(cut_outs, split), read_fields(grounds, split)
-        for index in range(count):
-            image, boxes, class_ids = composite(rng, fields, list(animals.values()))
-            write_photo(out / split, str(index), image, boxes / SIDE_PX, class_ids)
+    """One split of a YOLO data set. It has only that split's animals, on that split's ground."""
+    rng = np.random.default_rng([0x9E57, SPLITS.index(split)])
+    animals, fields = read_animals(cut_outs, split), read_fields(grounds, split)
+    others = read_dataset(close_ups).numbered_as(tuple(animals)).split(split) if close_ups else []
+    for index in range(count):
+        ground = _any_ground(rng, fields, others, style)
+        view, features = composite(rng, ground, fields, list(animals.values()), style)
+        boxes = view.boxes / np.tile(view.image.shape[1::-1], 2)
+        write_photo(out / split, str(index), view.image, boxes, view.class_ids)
+        if features.any():
+            path = features_path(out / split / "images" / str(index))
+            path.parent.mkdir(exist_ok=True)
+            np.save(path, features.astype(np.float16))
     write_class_names(out, list(animals))
 
 
@@ -150,7 +221,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("--animals", type=Path, required=True)
+    parser.add_argument("--close-ups", type=Path, required=True)
     parser.add_argument("--ground", nargs=2, action="append", required=True)
     given = parser.parse_args()
-    sets = [(Path(path), float(mm_per_px)) for path, mm_per_px in given.ground]
-    write_pest_photos(given.out, given.animals, sets, {s: COUNTS[s] for s in ("train", "valid")})
+    sources = given.animals, [(Path(path), float(mm_per_px)) for path, mm_per_px in given.ground]
+    write_pest_photos(given.out / "large", *sources, "valid", 50, _LARGE, given.close_ups)
+    write_pest_photos(given.out / "large", *sources, "train", 2000, _LARGE, given.close_ups)
+    write_pest_photos(given.out / "small", *sources, "valid", 150)
+    write_pest_photos(given.out / "small", *sources, "train", 8000, _SMALL)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from casa_perception.errors import unknown_name
 from casa_perception.files import parse_yaml, read_yaml
@@ -20,20 +20,25 @@ _Share = Annotated[float, Field(ge=0, le=1)]
 class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """recipes/default.yaml explains each field."""
 
-    size: Literal["nano", "nano-wide", "paper"]
+    size: Literal["nano", "nano-wide", "nano-detail", "paper"]
     dasa: bool
     acg: bool
     hfpn: bool
+    attended_levels: tuple[Literal[2, 3, 4, 5], ...] | None
     pretrained: bool
     start: str | None
+    reshape: bool
 
     input_px: tuple[_Side, _Side] | None
     tile_zoom: Annotated[float, Field(ge=0.02, le=4)] | None
     epochs: Annotated[int, Field(ge=1)] | None
 
+    pathway: Literal["both", "detail", "backbone"]
     batch: int = Field(ge=2)
+    optimiser: Literal["adamw", "muon"]
     learning_rate: float = Field(gt=0)
     backbone_rate_share: _Share
+    backbone_statistics: bool
     frozen_share: _Share
     start_blend: _Share
     blend_whole: bool
@@ -44,12 +49,15 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     losses: Literal["plain", "casa", "pod"]
     edge_weight: float = Field(ge=0)
     box_weight: float = Field(gt=0)
+    class_weight: float = Field(gt=0)
     teacher_weight: float = Field(ge=0)
+    box_teacher_weight: float = Field(ge=0)
     teacher_share: float = Field(gt=0, le=1)
 
     crop_px: _Side
     multi_scale: bool
     zoom_range: tuple[_Zoom, _Zoom]
+    exact_share: _Share
     mosaic_share: _Share
     frame_mosaic_share: _Share
     paste_share: _Share
@@ -58,8 +66,17 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     cutout_share: _Share
     noise_share: _Share
     flight_blur_share: _Share
+    set_shares: tuple[Annotated[float, Field(gt=0)], ...] | None
     background_share: float = Field(ge=0, lt=1)
     rendered: int = Field(ge=0, le=10_000)
+
+    @model_validator(mode="after")
+    def _teaches_what_runs(self) -> "Recipe":
+        if self.pathway == "detail" and self.teacher_weight:
+            raise ValueError("teacher_weight teaches the backbone, which this pathway leaves out")
+        if self.pathway == "backbone" and self.box_teacher_weight:
+            raise ValueError("box_teacher_weight teaches P3, which this pathway leaves out")
+        return self
 
 
 def load_recipe(name: str = "default", changes: Sequence[str] = (), **overrides: Any) -> Recipe:

@@ -53,14 +53,14 @@ def _of_each_class(runs: np.ndarray, column: int) -> np.ndarray:
     return np.concatenate([cells[stored == each][:_CELLS_PER_CLASS] for each in np.unique(stored)])
 
 
-def _probes(runs: np.ndarray, strides_px: np.ndarray) -> Iterator[Probe]:
+def _probes(runs: np.ndarray, strides_px: np.ndarray, attends: bool) -> Iterator[Probe]:
     """`runs` has the cells of the stored frame, and then of its dithered copies."""
     detections = _strongest(runs, 4)[:DETECTION_COUNT]
     yield _probe("the detections' logits", runs, detections, [4], _LEAST_LOGIT_LIMIT)
     for stride_px in np.unique(strides_px):
         level = np.flatnonzero(strides_px == stride_px)
         chosen = np.random.default_rng(0).permutation(level)[:_CELLS_PER_LEVEL]
-        note = ", which show attention," if stride_px == STRIDES_PX[-1] else ""
+        note = ", which show attention," if attends and stride_px == STRIDES_PX[-1] else ""
         subject = f"the boxes at stride {stride_px:.0f}{note}"
         yield _probe(subject, runs, chosen, [0, 1, 2, 3], _LEAST_DISTANCE_LIMIT)
     if runs.shape[2] > FIRST_CLASS_COLUMN:
@@ -84,10 +84,12 @@ def reference_for(model: onnx.ModelProto, frame: np.ndarray) -> Reference:
     # Denser towards the end, where the few cells of the coarse levels are.
     spread = len(cells) - np.geomspace(1, len(cells), _OVERALL_CELLS).astype(int)
     chosen = np.union1d(_strongest(runs, 4)[:_OVERALL_CELLS], spread)
+    strides_px = cell_grid(*frame.shape[:2])[-len(cells) :, 2]
+    attends = any(node.name.startswith("/dasa") for node in model.graph.node)
     return Reference(
         frame_jpeg_base64=frame_only.frame_jpeg_base64,
         cell_indices=chosen.tolist(),
         cells=cells[chosen, :5].astype(float).round(3).tolist(),
         class_ids=cells[chosen, FIRST_CLASS_COLUMN:][:, :1].astype(int).ravel().tolist(),
-        probes=list(_probes(runs, cell_grid(*frame.shape[:2])[-len(cells) :, 2])),
+        probes=list(_probes(runs, strides_px, attends)),
     )

@@ -4,14 +4,12 @@ import hashlib
 import math
 import os
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import cv2
 import torch
 from timm.utils import ModelEmaV3
 from torch.nn.parallel import DistributedDataParallel
-from torch.optim.lr_scheduler import OneCycleLR
 from torch.utils.data import DataLoader
 
 from casa_perception.datasets.photos import Dataset
@@ -19,6 +17,7 @@ from casa_perception.errors import CasaError
 from casa_perception.files import replacing
 from casa_perception.inference.roles import Role
 from casa_perception.training.batches import Batch, Batches
+from casa_perception.training.box_features import BoxFeatures
 from casa_perception.training.checkpoint import (
     WEIGHTS,
     CheckpointInfo,
@@ -34,12 +33,10 @@ from casa_perception.training.first_weights import blend_towards_first, first_ne
 from casa_perception.training.float_scores import score_network
 from casa_perception.training.geometry import choose_geometry
 from casa_perception.training.learner import Learner
+from casa_perception.training.optimising import optimiser_for, schedule_for
 from casa_perception.training.processes import Process
 from casa_perception.training.recipe import Recipe, load_recipe
 
-_WARM_UP_EPOCHS = 3
-_FINAL_RATE_SHARE = 0.01
-_WEIGHT_DECAY = 0.05
 _MAX_EMA_DECAY = 0.9999
 _VALIDATIONS_PER_RUN = 5
 _NONE_ASKED = AskedRoles()
@@ -65,43 +62,6 @@ def _roles_of(info: CheckpointInfo) -> dict[str, Role]:
     return dict(zip(info.class_names, info.roles, strict=False))
 
 
-def _optimiser(learner: Learner, recipe: Recipe) -> torch.optim.AdamW:
-    # A backbone that starts from nothing has nothing to forget.
-    early_share = recipe.backbone_rate_share if recipe.pretrained or recipe.start else 1
-    groups: dict[tuple[bool, bool], list[torch.Tensor]] = {}
-    for name, parameter in learner.named_parameters():
-        groups.setdefault((".backbone." in name, parameter.ndim > 1), []).append(parameter)
-    return torch.optim.AdamW(
-        [
-            {
-                "params": parameters,
-                "weight_decay": _WEIGHT_DECAY * decays,
-                "lr": recipe.learning_rate * (early_share if early else 1),
-            }
-            for (early, decays), parameters in groups.items()
-        ],
-        foreach=True,
-    )
-
-
-def _schedule(optimiser: torch.optim.AdamW, batches: Batches, steps_done: int) -> OneCycleLR:
-    """It warms up to each group's rate, and then follows a cosine down."""
-    total_steps = len(batches) + 2  # It needs two steps of warm-up, even in the shortest run.
-    warm_up_steps = max(2, min(_WARM_UP_EPOCHS * batches.steps_per_epoch, len(batches) / 5))
-    schedule = partial(
-        OneCycleLR,
-        optimiser,
-        max_lr=[group["lr"] for group in optimiser.param_groups],
-        total_steps=total_steps,
-        pct_start=warm_up_steps / total_steps,
-        div_factor=1 / _FINAL_RATE_SHARE,
-        final_div_factor=1,
-        cycle_momentum=False,
-    )
-    fresh = schedule()  # This notes the rates in the groups, where a resumed one looks for them.
-    return schedule(last_epoch=steps_done - 1) if steps_done else fresh
-
-
 class Trainer:
     def __init__(
         self,
@@ -117,7 +77,10 @@ class Trainer:
         )
         self._data, self._recipe, self._process = data, recipe, process
         geometry = choose_geometry(data.train, recipe)
-        self.batches = Batches(data.train, recipe, geometry, process.rank, process.count)
+        taught = (
+            BoxFeatures(data.train, len(data.class_names)) if recipe.box_teacher_weight else None
+        )
+        self.batches = Batches(data.train, recipe, geometry, process.rank, process.count, taught)
         resuming = self._fetch_last_state()
         inherited = stored_roles(find_checkpoint(recipe.start)) if recipe.start else {}
         if resuming:
@@ -133,7 +96,7 @@ class Trainer:
             data_digest=_digest(data),
         )
         self._learner = Learner(network, recipe, process.device)
-        self._optimiser = _optimiser(self._learner, recipe)
+        self._optimiser = optimiser_for(self._learner, recipe)
         # The average spans the last twentieth of the steps so far, so short runs gain from it too.
         self._ema = ModelEmaV3(
             network, _MAX_EMA_DECAY, use_warmup=True, warmup_gamma=20, warmup_power=1
@@ -142,7 +105,7 @@ class Trainer:
         if resuming:
             self._resume()
         self._steps_done = self.info.epochs_done * self.batches.steps_per_epoch
-        self._schedule = _schedule(self._optimiser, self.batches, self._steps_done)
+        self._schedule = schedule_for(self._optimiser, self.batches, self._steps_done)
         self._loss: torch.nn.Module = self._learner
         if process.count > 1:
             self._loss = DistributedDataParallel(self._learner, find_unused_parameters=True)
@@ -204,7 +167,8 @@ class Trainer:
             map50 = score_network(self._average, self.info, self._data.valid).map50
         groups: TensorGroups = {WEIGHTS: self._average.state_dict()}
         groups["live"] = self._learner.state_dict()
-        groups |= {str(i): state for i, state in self._optimiser.state_dict()["state"].items()}
+        for index, state in self._optimiser.state_dict()["state"].items():
+            groups[str(index)] = {name: torch.as_tensor(value) for name, value in state.items()}
         save_checkpoint(self._last_path, self.info, groups)
         return map50
 

@@ -1,0 +1,141 @@
+"""A simulated 4K flight over cut-out animals of 3 cm, laid on real ground, through the real node.
+
+Settings are chosen with --split valid, on seeds below 100. The figures come from the test splits.
+"""
+
+import argparse
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import rclpy
+from flights import pooled
+from live_flight import LiveFlight
+from real_ground import MM_PER_PX
+from scipy.stats import binomtest
+
+from casa_perception.ros.process import prepare_for_large_frames
+from casa_perception.settings.declaration import Settings
+from casa_perception.simulation.bystanders import posed
+from casa_perception.simulation.flight import FlightPlan
+from casa_perception.simulation.ground import MARGIN_M, TILE_PX, Ground, Plant
+from casa_perception.simulation.ground_plan import GroundPlan
+from casa_perception.simulation.simulator import Simulator
+from casa_perception.simulation.sprites import stamp
+from casa_perception.training.laid_photos import any_of, shadow_of
+from casa_perception.training.pest_photos import Animal, read_animals
+
+_LENGTH_M, _TEXEL_M = 0.03, 0.001
+# Every class is as likely as any other, so the nine pests have the usual 0.2 per m².
+_ANIMALS_PER_M2 = 0.2 * 12 / 9
+_SHADOW_PX, _SHADOW_DARKNESS = 2, 0.3
+_CAMERA = {"frame_px": (3840, 2160), "frame_rate_hz": 10, "exposure_s": 5e-4, "encoding": "bayer"}
+
+
+class AnimalGround(Ground):
+    """Another ground, enlarged, with animals on it in place of its own labels."""
+
+    def __init__(
+        self, flight: Simulator, animals: Mapping[str, Sequence[Animal]], per_m2: float
+    ) -> None:
+        super().__init__(_TEXEL_M)
+        self._under = flight.ground
+        self._laid: dict[tuple[int, ...], list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
+        rng, track = np.random.default_rng([flight.plan.seed, 17]), flight.flight.track
+        low, high = track.min(0) - MARGIN_M, track.max(0) + MARGIN_M
+        for point in rng.uniform(low, high, (round(per_m2 * np.prod(high - low)), 2)):
+            name = any_of(rng, list(animals))
+            sprite = posed(rng, any_of(rng, animals[name]).pixels, _LENGTH_M / _TEXEL_M)
+            sides_px = np.array(sprite.shape[1::-1])
+            corner = (point / _TEXEL_M - sides_px / 2).round().astype(int)
+            last = (corner + sides_px + _SHADOW_PX) // TILE_PX
+            for tile in product(*map(range, corner // TILE_PX, last + 1)):
+                self._laid[tile].append((sprite, corner))
+            self.plants.append(Plant(point[0], point[1], _LENGTH_M / 2, name))
+
+    def paint_tile(self, column: int, row: int) -> np.ndarray:
+        origin_px, coarse_m = np.array([column, row]) * TILE_PX, self._under.texel_m
+        low = (origin_px + 0.5) * _TEXEL_M
+        bgra, first = self._under.patch(low - 2 * coarse_m, low + TILE_PX * _TEXEL_M + 2 * coarse_m)
+        to_coarse = np.c_[np.eye(2) * _TEXEL_M, low - first] / coarse_m
+        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+        enlarged = cv2.warpAffine(bgra, to_coarse, (TILE_PX, TILE_PX), flags=flags)
+        tile = cv2.cvtColor(enlarged, cv2.COLOR_BGRA2RGB)
+        for sprite, corner in self._laid.get((column, row), ()):
+            place = corner - origin_px
+            stamp(tile, shadow_of(sprite, _SHADOW_DARKNESS), *(place + _SHADOW_PX).tolist())
+            stamp(tile, sprite, *place.tolist())
+        return tile
+
+
+def flight_over(
+    where: GroundPlan,
+    rig: Settings,
+    animals: Mapping[str, Sequence[Animal]],
+    with_animals: bool,
+    **plan: float,
+) -> Simulator:
+    flight = Simulator(FlightPlan(**_CAMERA, **plan), rig, where)
+    flight.ground = AnimalGround(flight, animals, _ANIMALS_PER_M2 * with_animals)
+    return flight
+
+
+def _share(part: int, whole: int) -> str:
+    if not whole:
+        return ""
+    low, high = binomtest(part, whole).proportion_ci(method="wilson")
+    return f"{part / whole:.0%} of {whole} ({low:.0%} to {high:.0%})"
+
+
+def print_row(
+    title: str, flights: Sequence[dict[str, Any]], bare: Sequence[dict[str, Any]]
+) -> None:
+    rows = [row for result in flights for row in result["by_class"].values()]
+    protected = [row for row in rows if row["role"] == "protected"]
+    in_swath, dosed = (sum(row[key] for row in protected) for key in ("in_swath", "dosed"))
+    scores = pooled(flights)
+    cells = _share(scores.hits, scores.targets), _share(in_swath - dosed, in_swath)
+    chemical = f"{1 - scores.saved:.1%}", f"{1 - pooled(bare).saved:.1%}"
+    print(f"| {' | '.join((title, *cells, *chemical))} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="The folder that holds the data sets.")
+    parser.add_argument("animals", type=Path, help="What training/animal_cut_outs.py wrote.")
+    parser.add_argument("--model", default="pests")
+    parser.add_argument("--split", choices=("valid", "test"), default="test")
+    parser.add_argument("--speed", type=float, default=2.0, help="In m/s.")
+    parser.add_argument("--flights", type=int, default=2, help="Over each field.")
+    given = parser.parse_args()
+    prepare_for_large_frames()
+    rclpy.init()
+    # The guard holds over soy for its signs, and a hold would hide what the model does.
+    rig = Settings(armed=True, model=given.model, guard=False)
+    animals, first_seed = read_animals(given.animals, given.split), 200 * (given.split == "test")
+    print("| Ground | Pests hit | Protected spared | Chemical | With no animal |")
+    print("|---|---|---|---|---|")
+    every_flight, every_bare = [], []
+    for name, mm_per_px in MM_PER_PX.items():
+        where = GroundPlan(photos=given.data / name, mm_per_px=mm_per_px, split=given.split)
+        seeds = range(first_seed, first_seed + given.flights)
+        runs = [*((seed, True) for seed in seeds), (first_seed, False)]
+        *flights, bare = (
+            LiveFlight(
+                flight_over(where, rig, animals, laid, seed=seed, speed_m_s=given.speed)
+            ).fly(rig)
+            for seed, laid in runs
+        )
+        print_row(name, flights, [bare])
+        every_flight += flights
+        every_bare.append(bare)
+        first_seed += given.flights
+    print_row("All", every_flight, every_bare)
+
+
+if __name__ == "__main__":
+    main()
