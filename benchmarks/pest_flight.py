@@ -6,18 +6,20 @@ Settings are chosen with --split valid, on seeds below 100. The figures come fro
 import argparse
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import product
+from functools import partial
+from itertools import count, islice, product
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 import rclpy
-from flights import pooled
+from flights import fly, pooled, score
 from live_flight import LiveFlight
 from real_ground import MM_PER_PX
 from scipy.stats import binomtest
 
+from casa_perception.inference.model_file import read_model
 from casa_perception.ros.process import prepare_for_large_frames
 from casa_perception.settings.declaration import Settings
 from casa_perception.simulation.bystanders import posed
@@ -34,6 +36,8 @@ _LENGTH_M, _TEXEL_M = 0.03, 0.001
 _ANIMALS_PER_M2 = 0.2 * 12 / 9
 _SHADOW_PX, _SHADOW_DARKNESS = 2, 0.3
 _CAMERA = {"frame_px": (3840, 2160), "frame_rate_hz": 10, "exposure_s": 5e-4, "encoding": "bayer"}
+
+Result = dict[str, Any]
 
 
 class AnimalGround(Ground):
@@ -91,16 +95,19 @@ def _share(part: int, whole: int) -> str:
     return f"{part / whole:.0%} of {whole} ({low:.0%} to {high:.0%})"
 
 
-def print_row(
-    title: str, flights: Sequence[dict[str, Any]], bare: Sequence[dict[str, Any]]
-) -> None:
+def print_row(title: str, flights: Sequence[Result], bare: Sequence[Result] = ()) -> None:
     rows = [row for result in flights for row in result["by_class"].values()]
     protected = [row for row in rows if row["role"] == "protected"]
     in_swath, dosed = (sum(row[key] for row in protected) for key in ("in_swath", "dosed"))
     scores = pooled(flights)
-    cells = _share(scores.hits, scores.targets), _share(in_swath - dosed, in_swath)
-    chemical = f"{1 - scores.saved:.1%}", f"{1 - pooled(bare).saved:.1%}"
-    print(f"| {' | '.join((title, *cells, *chemical))} |", flush=True)
+    cells = (
+        title,
+        _share(scores.hits, scores.targets),
+        _share(in_swath - dosed, in_swath),
+        f"{1 - scores.saved:.1%}",
+        f"{1 - pooled(bare).saved:.1%}" if bare else "",
+    )
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
@@ -116,25 +123,26 @@ def main() -> None:
     rclpy.init()
     # The guard holds over soy for its signs, and a hold would hide what the model does.
     rig = Settings(armed=True, model=given.model, guard=False)
-    animals, first_seed = read_animals(given.animals, given.split), 200 * (given.split == "test")
+    model, animals = read_model(given.model).info, read_animals(given.animals, given.split)
+    seeds = count(201 if given.split == "test" else 0)
     print("| Ground | Pests hit | Protected spared | Chemical | With no animal |")
     print("|---|---|---|---|---|")
-    every_flight, every_bare = [], []
+    flown, bare, labelled = [], [], []
     for name, mm_per_px in MM_PER_PX.items():
         where = GroundPlan(photos=given.data / name, mm_per_px=mm_per_px, split=given.split)
-        seeds = range(first_seed, first_seed + given.flights)
-        runs = [*((seed, True) for seed in seeds), (first_seed, False)]
-        *flights, bare = (
-            LiveFlight(
-                flight_over(where, rig, animals, laid, seed=seed, speed_m_s=given.speed)
-            ).fly(rig)
-            for seed, laid in runs
-        )
-        print_row(name, flights, [bare])
-        every_flight += flights
-        every_bare.append(bare)
-        first_seed += given.flights
-    print_row("All", every_flight, every_bare)
+        flight = partial(flight_over, where, rig, animals, speed_m_s=given.speed)
+        for seed in islice(seeds, given.flights):
+            simulator = flight(with_animals=True, seed=seed)
+            labelled.append(score(fly(simulator, rig.cameras, None, model.class_names), rig, model))
+            flown.append(LiveFlight(simulator).fly(rig))
+        bare.append(LiveFlight(flight(with_animals=False, seed=seed)).fly(rig))
+        print_row(name, flown[-given.flights :], bare[-1:])
+    print_row("All three", flown, bare)
+    print_row("The labels as detections", labelled)
+    unseen_m2 = sum(float(result["diagnostics"]["unseen_m2"]) for result in flown)
+    flown_m2 = sum(result["seconds"] for result in flown) * given.speed * rig.swath_width_m
+    cpu_share = np.mean([result["cpu_s"] / result["seconds"] for result in flown])
+    print(f"{unseen_m2 / flown_m2:.1%} of the ground went unseen, with {cpu_share:.1f} cores busy.")
 
 
 if __name__ == "__main__":

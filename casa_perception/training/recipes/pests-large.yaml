@@ -1,19 +1,18 @@
 # The second stage of the shipped `pests`, on agropest-12 and the large and small composites.
-# The backbone's pathway gives up P2 and P3, and learns crowds and bare ground.
-start: pests
+# The backbone's pathway gives up P2, P3 and DASA, and learns crowds and bare ground.
 reshape: true
 size: nano-detail
 dasa: false
 pathway: backbone
 input_px: [320, 320]
-crop_px: 256
-epochs: 3
-batch: 12
-learning_rate: 0.001
-backbone_rate_share: 0.04
+crop_px: 320
+epochs: 4
+optimiser: muon
+batch: 10
+backbone_rate_share: 0.07
 backbone_statistics: false
-frozen_share: 1.0
+frozen_share: 0.08
 finishing_share: 0.1
 quantisation_aware: false
-mosaic_share: 0.3
-set_shares: [0.72, 0.2, 0.08]
+mosaic_share: 0.4
+set_shares: [0.72, 0.22, 0.06]
