@@ -32,8 +32,9 @@ from casa_perception.training.laid_photos import any_of, shadow_of
 from casa_perception.training.pest_photos import Animal, read_animals
 
 _LENGTH_M, _TEXEL_M = 0.03, 0.001
-# Every class is as likely as any other, so the nine pests have the usual 0.2 per m².
-_ANIMALS_PER_M2 = 0.2 * 12 / 9
+# Every class is as likely as any other. A protected animal keeps some 6 m² dry, so among many
+# more than these not even their labels could have most pests hit.
+_ANIMALS_PER_M2 = 0.08
 _SHADOW_PX, _SHADOW_DARKNESS = 2, 0.3
 _CAMERA = {"frame_px": (3840, 2160), "frame_rate_hz": 10, "exposure_s": 5e-4, "encoding": "bayer"}
 
@@ -98,7 +99,7 @@ def _share(part: int, whole: int) -> str:
 def print_row(title: str, flights: Sequence[Result], bare: Sequence[Result] = ()) -> None:
     rows = [row for result in flights for row in result["by_class"].values()]
     protected = [row for row in rows if row["role"] == "protected"]
-    in_swath, dosed = (sum(row[key] for row in protected) for key in ("in_swath", "dosed"))
+    in_swath, dosed = (sum(row.get(key, 0) for row in protected) for key in ("in_swath", "dosed"))
     scores = pooled(flights)
     cells = (
         title,

@@ -103,7 +103,7 @@ def main() -> None:
         bgr = read_bgr(photo.path)
         found = detector.detect(bgr, bgr=True)
         own.append(Compared(photo.boxes_px(bgr), photo.class_ids, found))
-        # A cell gives its box twice, for two classes. Together they say how sure it is of the box.
+        # A cell gives its box for several classes. Together they say how sure it is of the box.
         boxes, which = np.unique(found.boxes, axis=0, return_inverse=True)
         opinions = classifier(_box_features(tokens_of_photo, boxes / np.tile(bgr.shape[1::-1], 2)))
         shares, class_ids = (part.numpy() for part in (_SHARPNESS * opinions).softmax(1).topk(2))

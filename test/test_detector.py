@@ -10,7 +10,7 @@ import pytest
 from support import casa
 
 from casa_perception.errors import CasaError
-from casa_perception.inference.cells import decode_cells
+from casa_perception.inference.cells import decode_cells, first_class_column
 from casa_perception.inference.compiled_cache import write_engine
 from casa_perception.inference.detector import Detector
 from casa_perception.inference.model_file import find_model
@@ -150,6 +150,13 @@ def test_a_cell_reports_its_second_class_too_if_that_is_likely_enough():
     assert found.scores == pytest.approx([0.731, 0.5, 0.269], abs=1e-3)
 
 
+def test_a_cell_with_four_guesses_reports_each_that_is_likely_enough():
+    cells = np.array([(1, 1, 1, 1, 0, -1, -2, -9, 5, 7, 1, 3)], np.float32)
+    found = decode_cells(cells, np.array([[10.0, 10, 4]]), 0.1, (64, 64), (64, 64))
+    assert found.class_ids.tolist() == [5, 7, 1]
+    assert found.scores == pytest.approx([0.5, 0.269, 0.119], abs=1e-3)
+
+
 @pytest.mark.parametrize("name", ["leaf-spot", "pests", "weeds", "guard"])
 def test_a_shipped_model_is_small_and_runs_its_convolutions_in_int8(name):
     path = find_model(name)
@@ -184,6 +191,6 @@ def test_a_back_end_that_mixes_up_classes_fails_the_reference():
     detector = Detector("pests", "openvino")
     detector.backend.canvas[:] = detector.info.reference.frame()
     cells = detector.backend.run().copy()
-    cells[:, 6] = 0
+    cells[:, first_class_column(cells)] = 0
     with pytest.raises(CasaError, match=r"off by 0\.\d+, boxes by 0\.0"):
         detector.info.reference.check(cells, "A GPU")

@@ -9,9 +9,12 @@ pytest.importorskip("torch")
 from casa_perception.datasets.photos import read_bgr
 from casa_perception.datasets.reading import read_dataset
 from casa_perception.errors import CasaError
+from casa_perception.inference.cells import Detections
 from casa_perception.training.animal_cut_outs import write_cut_outs
+from casa_perception.training.box_features import FEATURE_COUNT, features_path
+from casa_perception.training.hard_ground import write_hard_ground
 from casa_perception.training.laid_photos import write_class_names, write_photo
-from casa_perception.training.pest_photos import write_pest_photos
+from casa_perception.training.pest_photos import FEATURES_FILE, Field, Style, write_pest_photos
 from casa_perception.training.segmenter import Outline
 
 COLOURS = {"train": (255, 0, 0), "test": (0, 0, 255)}
@@ -71,3 +74,40 @@ def test_composites_have_boxes_on_small_animals_of_their_own_split(close_ups, tm
 def test_a_doubtful_outline_is_left_out(close_ups, tmp_path, outlines):
     write_cut_outs(close_ups, tmp_path / "animals", outlines)
     assert not (tmp_path / "animals").exists()
+
+
+def test_a_teachers_features_go_with_each_animal_into_the_composites(close_ups, tmp_path):
+    write_cut_outs(close_ups, tmp_path / "animals", outlines_above(170))
+    stored = tmp_path / "animals" / "train" / FEATURES_FILE
+    np.save(stored, np.full((1, FEATURE_COUNT), 3.0))
+    style = Style((8, 12), (20, 21), 0, close_up_share=1)
+    grounds = [(tmp_path / "close", 3.0)]
+    arguments = (
+        tmp_path / "out",
+        tmp_path / "animals",
+        grounds,
+        "train",
+        2,
+        style,
+        tmp_path / "close",
+    )
+    write_pest_photos(*arguments)
+    for photo in read_dataset(tmp_path / "out").train:
+        # The close-up keeps its own box, which the teacher has not seen.
+        assert photo.boxes[0] == pytest.approx([0.25, 0.25, 0.75, 0.75]) and len(photo.boxes) > 5
+        features = np.load(features_path(photo.path))
+        assert features[:, 0].tolist() == [0] + [3] * (len(photo.boxes) - 1)
+    np.save(stored, np.ones((2, FEATURE_COUNT)))
+    with pytest.raises(CasaError, match="is of other animals"):
+        write_pest_photos(*arguments)
+
+
+def test_the_ground_that_misleads_a_model_most_is_kept(tmp_path):
+    fields = [Field([np.full((64, 64, 3), grey, np.uint8)], 3.0) for grey in (20, 220)]
+
+    def likes_pale_ground(rgb):
+        return Detections(np.zeros((1, 4)), np.array([rgb.mean() / 255]), np.zeros(1, int))
+
+    write_hard_ground(tmp_path, likes_pale_ground, fields, 40)
+    greys = [read_bgr(path).mean() for path in tmp_path.iterdir()]
+    assert len(greys) == 6 and min(greys) > 150

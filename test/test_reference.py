@@ -9,6 +9,7 @@ import pytest
 from casa_perception.errors import CasaError
 from casa_perception.inference.agreement import compare_boxes
 from casa_perception.inference.backend import check_reference
+from casa_perception.inference.cells import first_class_column
 from casa_perception.inference.model_file import read_model
 from casa_perception.inference.openvino_backend import OpenVinoBackend
 from casa_perception.inference.reference import Reference
@@ -33,28 +34,48 @@ def cells(model, cpu):
 def test_an_engine_with_no_score_over_its_threshold_is_refused(model, cells):
     # The highest threshold, so that the scores are changed as little as can be.
     threshold = max(model.info.thresholds)
-    logits = cells[:, 4:6]
+    logits = cells[:, 4 : first_class_column(cells)]
     logits[:] = np.minimum(logits, np.log(threshold / (1 - threshold)) - 0.01)
     with pytest.raises(CasaError, match="the detections' logits are off"):
         model.info.reference.check(cells, "A GPU")
 
 
-@pytest.mark.parametrize("model", ["weeds", "pests"], indirect=True)
-def test_an_engine_with_a_wrong_second_class_is_refused(model, cells):
-    class_count = len(model.info.class_names)
-    for wrong in (cells[:, 6].copy(), (cells[:, 7] + 1) % class_count, *range(class_count)):
-        cells[:, 7] = wrong
-        with pytest.raises(CasaError, match="the second classes are off"):
+LATER_GUESSES = pytest.mark.parametrize(
+    ("model", "guess", "rank"),
+    [("weeds", 1, "second"), ("pests", 1, "second"), ("pests", 2, "third"), ("pests", 3, "fourth")],
+    indirect=["model"],
+)
+
+
+@LATER_GUESSES
+def test_an_engine_with_a_wrong_later_class_is_refused(model, cells, guess, rank):
+    class_count, column = len(model.info.class_names), first_class_column(cells) + guess
+    before, shifted = cells[:, column - 1].copy(), (cells[:, column] + 1) % class_count
+    for wrong in (before, shifted, *range(class_count)):
+        cells[:, column] = wrong
+        with pytest.raises(CasaError, match=f"the {rank} classes are off"):
             model.info.reference.check(cells, "A GPU")
 
 
-@pytest.mark.parametrize("model", ["weeds", "pests"], indirect=True)
-def test_an_engine_that_never_reports_a_second_class_is_refused(model, cells):
-    cells[:, 5] = -13.8
-    with pytest.raises(CasaError, match="the second classes' logits are off"):
+@LATER_GUESSES
+def test_an_engine_that_never_reports_a_later_class_is_refused(model, cells, guess, rank):
+    cells[:, 4 + guess] = -13.8
+    with pytest.raises(CasaError, match=f"the {rank} classes' logits are off"):
         model.info.reference.check(cells, "A GPU")
 
 
+@pytest.mark.parametrize("model", ["pests"], indirect=True)
+@pytest.mark.parametrize(("part", "stride_px"), [("/detail/", 8), ("/backbone/", 16)])
+def test_an_engine_that_drops_a_sum_in_either_pathway_is_refused(model, part, stride_px):
+    broken = onnx.load_from_string(model.graph)
+    sums = [n for n in broken.graph.node if n.op_type == "Add" and n.name.startswith(part)]
+    sums[0].op_type = "Max"
+    sums[0].input[:] = [sums[0].input[0]] * 2
+    with pytest.raises(CasaError, match=f"the boxes at stride {stride_px} are off"):
+        check_reference(OpenVinoBackend(broken.SerializeToString()), model.info.reference)
+
+
+@pytest.mark.parametrize("model", ["weeds", "leaf-spot", "guard"], indirect=True)
 @pytest.mark.parametrize("ending", ["/MatMul_1", "horizontal/MatMul_1", "vertical/MatMul_1"])
 def test_an_engine_with_zeroed_attention_is_refused(model, ending):
     broken = onnx.load_from_string(model.graph)

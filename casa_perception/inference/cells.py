@@ -50,6 +50,15 @@ def cell_grid(height_px: int, width_px: int) -> np.ndarray:
     return np.concatenate(levels).astype(np.float32)
 
 
+def guess_count(cells: np.ndarray) -> int:
+    """After its four distances a cell has so many logits, and then, if several, their classes."""
+    return max(1, (int(cells.shape[-1]) - 4) // 2)
+
+
+def first_class_column(cells: np.ndarray) -> int:
+    return 4 + guess_count(cells)
+
+
 def decode_cells(
     cells: np.ndarray,
     grid: np.ndarray,
@@ -60,7 +69,7 @@ def decode_cells(
     """Boxes of the cells that reach `min_score`. Sizes are width, height."""
     least_logit = np.log(min_score / (1 - min_score))
     likely = np.flatnonzero(cells[:, 4] >= least_logit)
-    guesses = 1 if cells.shape[1] == 5 else 2
+    guesses = guess_count(cells)
     logits = cells[likely, 4 : 4 + guesses].astype(np.float64).ravel()
     order = np.argsort(-logits, kind="stable")[: min(MAX_DETECTIONS, (logits >= least_logit).sum())]
     chosen, guess = likely[order // guesses], order % guesses
@@ -68,6 +77,10 @@ def decode_cells(
     boxes = centres[:, (0, 1, 0, 1)] + cells[chosen, :4] * (-1.0, -1.0, 1.0, 1.0) * centres[:, 2:]
     limits = np.array(source_size_px * 2)
     boxes = np.minimum(np.maximum(boxes * (limits / (fitted_size_px * 2)), 0), limits)
-    class_ids = np.zeros_like(chosen) if guesses == 1 else cells[chosen, 6 + guess].astype(np.int64)
+    class_ids = (
+        np.zeros_like(chosen)
+        if guesses == 1
+        else cells[chosen, first_class_column(cells) + guess].astype(np.int64)
+    )
     found = Detections(boxes, 1 / (1 + np.exp(-logits[order])), class_ids)
     return found[(boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])]

@@ -7,17 +7,17 @@ import numpy as np
 from pydantic import BaseModel
 
 from casa_perception.errors import CasaError
+from casa_perception.inference.cells import first_class_column
 
 # Sound INT8 kernels differ by rounding alone, by about half of these at most.
 _MAX_MEAN_LOGIT_ERROR, _MAX_MEAN_DISTANCE_ERROR, _MAX_OTHER_CLASS_SHARE = 0.6, 0.25, 0.3
 # Below this lie cells that the max filter has silenced, which multiplies their rounding errors.
 _LEAST_COMPARED_LOGIT = -10.0
-FIRST_CLASS_COLUMN = 6
 
 
-def mean_error(found: np.ndarray, stored: np.ndarray, columns: list[int]) -> float:
+def mean_error(found: np.ndarray, stored: np.ndarray, are_classes: bool) -> float:
     """For class ids it is the share that differ."""
-    errors = found != stored if columns[0] >= FIRST_CLASS_COLUMN else np.abs(found - stored)
+    errors = found != stored if are_classes else np.abs(found - stored)
     return float(errors.mean())
 
 
@@ -32,7 +32,9 @@ class Probe(BaseModel, frozen=True):
 
     def error(self, cells: np.ndarray) -> float:
         found = cells[np.ix_(self.cell_indices, self.columns)]
-        return mean_error(found, np.array(self.values), self.columns)
+        return mean_error(
+            found, np.array(self.values), self.columns[0] >= first_class_column(cells)
+        )
 
 
 class Reference(BaseModel, frozen=True):
@@ -63,7 +65,7 @@ class Reference(BaseModel, frozen=True):
         logits = np.maximum([found[:, 4], stored[:, 4]], _LEAST_COMPARED_LOGIT)
         logit_error = np.abs(logits[0] - logits[1]).mean()
         other_class_share = (
-            (found[:, FIRST_CLASS_COLUMN] != self.class_ids).mean() if self.class_ids else 0
+            (found[:, first_class_column(cells)] != self.class_ids).mean() if self.class_ids else 0
         )
         if (
             logit_error < _MAX_MEAN_LOGIT_ERROR

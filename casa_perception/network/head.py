@@ -48,6 +48,10 @@ class Branch(nn.Module):
             nn.init.normal_(predictor.weight, std=0.02)
             predictor.bias = nn.Parameter(bias.clone())
             self.predictors.append(predictor)
+        # A detail pathway takes a large animal's leg or spot for a small animal. P4 knows better.
+        self.context = nn.Conv2d(widths[1], 1, 1, bias=False) if architecture.detail else None
+        if self.context:
+            nn.init.zeros_(self.context.weight)
 
     def forward(self, levels: Sequence[Tensor], which: slice = ALL_LEVELS) -> Cells:
         """`which` says which of the branch's levels these are."""
@@ -58,6 +62,9 @@ class Branch(nn.Module):
             features, (weight, bias) = tower(level), predictor.parameters()
             boxes.append(functional.conv2d(features, weight[:split], bias[:split]))
             logits.append(functional.conv2d(features, weight[split:], bias[split:]))
+        if self.context and which == ALL_LEVELS:
+            context = functional.conv2d(levels[1], self.context.weight)
+            logits[0] = logits[0] + functional.interpolate(context, scale_factor=2.0)
         if self.max_filter is not None:
             logits = self.max_filter(logits, which)
         return Cells(as_cells(boxes), as_cells(logits))

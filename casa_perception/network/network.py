@@ -18,6 +18,7 @@ from casa_perception.network.sizes import Architecture
 PIXEL_MEAN = 128.0
 PIXEL_SPREAD = 58.0
 _LEAST_SCORE = 1e-6
+_MOST_GUESSES = 4
 
 Pathway = Literal["both", "detail", "backbone"]
 """A network with a detail pathway can run, and so learn, one of its two pathways alone."""
@@ -110,19 +111,23 @@ class CasaYolo(nn.Module):
         return Predictions(*branches, classes, features, strides_px)
 
 
-def _two_likeliest(shares: Tensor) -> tuple[Tensor, Tensor]:
-    """Their two shares, and their two ids. TopK has broken TensorRT's INT8 builds."""
-    best, best_id = shares.max(1, keepdim=True)
-    ids = torch.arange(shares.shape[1], device=shares.device)[:, None, None]
-    second, second_id = (shares * (ids != best_id)).max(1, keepdim=True)
-    return torch.cat([best, second], dim=1), torch.cat([best_id, second_id], dim=1).float()
+def _likeliest(shares: Tensor) -> tuple[Tensor, Tensor]:
+    """The likeliest classes' shares, and their ids. TopK has broken TensorRT's INT8 builds."""
+    class_count = int(shares.shape[1])
+    ids = torch.arange(class_count, device=shares.device)[:, None, None]
+    guesses = [shares.max(1, keepdim=True)]
+    while len(guesses) < min(class_count, _MOST_GUESSES):
+        shares = shares * (ids != guesses[-1].indices)
+        guesses.append(shares.max(1, keepdim=True))
+    best, best_ids = zip(*guesses, strict=True)
+    return torch.cat(best, dim=1), torch.cat(best_ids, dim=1).float()
 
 
 class FlightGraph(nn.Module):
     """What flies: the one-to-one branch, reduced over classes.
 
     Each cell gives its four distances in strides and its score's logit. With several classes it
-    gives two logits and their classes, so that a likely ant that may be a bee still vetoes.
+    gives up to four logits and their classes, so that a likely ant that may be a bee still vetoes.
     """
 
     def __init__(self, network: CasaYolo) -> None:
@@ -135,7 +140,7 @@ class FlightGraph(nn.Module):
         classifier = self.network.classifier
         if classifier is None:
             return torch.cat([boxes, logits], dim=2)
-        likeliest = [_two_likeliest(level.softmax(1)) for level in classifier(levels, stages)]
+        likeliest = [_likeliest(level.softmax(1)) for level in classifier(levels, stages)]
         shares, class_ids = (
             as_cells(classifier.on_every_level(list(maps))) for maps in zip(*likeliest, strict=True)
         )

@@ -38,6 +38,8 @@ class Learner(nn.Module):
             self.network.train(not finishing)
             adapts = self._recipe.backbone_statistics and not finishing and not frozen
             self.network.backbone.train(adapts).requires_grad_(not frozen)
+            if self.network.detail:
+                self.network.detail.train(not finishing and not frozen).requires_grad_(not frozen)
 
     def forward(self, batch: Batch, progress: float, finishing: bool) -> Tensor:
         recipe = self._recipe

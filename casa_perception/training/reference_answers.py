@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 import onnx
 
-from casa_perception.inference.cells import STRIDES_PX, cell_grid
-from casa_perception.inference.reference import FIRST_CLASS_COLUMN, Probe, Reference, mean_error
+from casa_perception.inference.cells import STRIDES_PX, cell_grid, first_class_column, guess_count
+from casa_perception.inference.reference import Probe, Reference, mean_error
 from casa_perception.training.plain_runtime import plain_runner
 from casa_perception.training.reference_frame import DETECTION_COUNT
 
@@ -21,13 +21,15 @@ _OVERALL_CELLS, _CELLS_PER_LEVEL, _CELLS_PER_CLASS = 128, 256, 24
 _DITHERED_RUNS = 12
 _ALLOWED_TIMES_ROUNDING = 2
 _LEAST_DISTANCE_LIMIT, _LEAST_LOGIT_LIMIT, _LEAST_CLASS_LIMIT = 0.02, 0.5, 0.15
+_RANKS = ("first", "second", "third", "fourth")
 
 
 def _probe(
     subject: str, runs: np.ndarray, chosen: np.ndarray, columns: list[int], least_limit: float
 ) -> Probe:
     stored, *dithered = runs[:, chosen][..., columns].astype(float)
-    rounding = max(mean_error(found, stored, columns) for found in dithered)
+    are_classes = columns[0] >= first_class_column(runs)
+    rounding = max(mean_error(found, stored, are_classes) for found in dithered)
     return Probe(
         subject=subject,
         cell_indices=chosen.tolist(),
@@ -63,12 +65,17 @@ def _probes(runs: np.ndarray, strides_px: np.ndarray, attends: bool) -> Iterator
         note = ", which show attention," if attends and stride_px == STRIDES_PX[-1] else ""
         subject = f"the boxes at stride {stride_px:.0f}{note}"
         yield _probe(subject, runs, chosen, [0, 1, 2, 3], _LEAST_DISTANCE_LIMIT)
-    if runs.shape[2] > FIRST_CLASS_COLUMN:
-        chosen = _strongest(runs, 5)[:_CELLS_PER_CLASS]
-        yield _probe("the second classes' logits", runs, chosen, [5], _LEAST_LOGIT_LIMIT)
-        for column, rank in enumerate(("first", "second"), FIRST_CLASS_COLUMN):
-            chosen = _of_each_class(runs, column)
-            yield _probe(f"the {rank} classes", runs, chosen, [column], _LEAST_CLASS_LIMIT)
+    if guess_count(runs) == 1:
+        return
+    for guess, rank in enumerate(_RANKS[: guess_count(runs)]):
+        if guess > 0:
+            chosen = _strongest(runs, 4 + guess)[:_CELLS_PER_CLASS]
+            yield _probe(
+                f"the {rank} classes' logits", runs, chosen, [4 + guess], _LEAST_LOGIT_LIMIT
+            )
+        column = first_class_column(runs) + guess
+        chosen = _of_each_class(runs, column)
+        yield _probe(f"the {rank} classes", runs, chosen, [column], _LEAST_CLASS_LIMIT)
 
 
 def reference_for(model: onnx.ModelProto, frame: np.ndarray) -> Reference:
@@ -90,6 +97,6 @@ def reference_for(model: onnx.ModelProto, frame: np.ndarray) -> Reference:
         frame_jpeg_base64=frame_only.frame_jpeg_base64,
         cell_indices=chosen.tolist(),
         cells=cells[chosen, :5].astype(float).round(3).tolist(),
-        class_ids=cells[chosen, FIRST_CLASS_COLUMN:][:, :1].astype(int).ravel().tolist(),
+        class_ids=cells[chosen, first_class_column(cells) :][:, :1].astype(int).ravel().tolist(),
         probes=list(_probes(runs, strides_px, attends)),
     )

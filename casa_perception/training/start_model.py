@@ -19,7 +19,7 @@ _LEAST_AP50 = 0.05
 
 
 def _any_class(detector: Detector, bgr: np.ndarray) -> Detections:
-    """A cell gives the same box for its two likeliest classes, and that is one object."""
+    """A cell gives the same box for each of its likeliest classes, and that is one object."""
     found = detector.detect(bgr, bgr=True)
     found = found[np.sort(np.unique(found.boxes, axis=0, return_index=True)[1])]
     return replace(found, class_ids=0 * found.class_ids)

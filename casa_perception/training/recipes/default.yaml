@@ -21,7 +21,7 @@ batch: 12 # Crops in each step, over all processes together.
 learning_rate: 0.002 # The rate warms up to this, then follows a cosine down to a hundredth.
 backbone_rate_share: 0.2 # At the full rate it forgets ImageNet.
 backbone_statistics: true # false keeps its batch-norm statistics, which small batches spoil.
-frozen_share: 0.0 # The first share of the run leaves the backbone as it is.
+frozen_share: 0.0 # The first share of the run leaves the backbone and a detail pathway alone.
 start_blend: 0.0 # The backbone ends this share of the way back to its first weights,
 blend_whole: false # or all of the network does, which keeps more of what `start` knew.
 finishing_share: 0.15 # The last share has fixed batch-norm statistics and more whole frames,

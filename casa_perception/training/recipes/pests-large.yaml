@@ -12,6 +12,7 @@ batch: 10
 backbone_rate_share: 0.07
 backbone_statistics: false
 frozen_share: 0.08
+start_blend: 0.6
 finishing_share: 0.1
 quantisation_aware: false
 mosaic_share: 0.4

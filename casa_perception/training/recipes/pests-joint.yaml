@@ -1,0 +1,14 @@
+# The last stage of the shipped `pests`, on the same sets. Both pathways stay as they are, and the
+# head learns which of them is to speak.
+input_px: [320, 320]
+crop_px: 320
+epochs: 1
+batch: 8
+learning_rate: 0.001
+frozen_share: 1.0
+finishing_share: 1.0
+quantisation_aware: false
+class_weight: 0.5
+exact_share: 0.5
+mosaic_share: 0.2
+set_shares: [0.75, 0.15, 0.1]
