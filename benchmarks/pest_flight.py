@@ -34,9 +34,10 @@ from casa_perception.training.pest_photos import Animal, read_animals
 _LENGTH_M, _TEXEL_M = 0.03, 0.001
 # Every class is as likely as any other. A protected animal keeps some 6 m² dry, so among many
 # more than these not even their labels could have most pests hit.
-_ANIMALS_PER_M2 = 0.08
+_ANIMALS_PER_M2 = 0.12
 _SHADOW_PX, _SHADOW_DARKNESS = 2, 0.3
-_CAMERA = {"frame_px": (3840, 2160), "frame_rate_hz": 10, "exposure_s": 5e-4, "encoding": "bayer"}
+# At a higher rate, two cores cannot finish the last look round a pulse before it runs out.
+_CAMERA = {"frame_px": (3840, 2160), "frame_rate_hz": 7, "exposure_s": 5e-4, "encoding": "bayer"}
 
 Result = dict[str, Any]
 
@@ -117,13 +118,14 @@ def main() -> None:
     parser.add_argument("animals", type=Path, help="What training/animal_cut_outs.py wrote.")
     parser.add_argument("--model", default="pests")
     parser.add_argument("--split", choices=("valid", "test"), default="test")
-    parser.add_argument("--speed", type=float, default=2.0, help="In m/s.")
+    parser.add_argument("--speed", type=float, default=1.5, help="In m/s.")
+    parser.add_argument("--mm-per-px", type=float, default=1.6, help="The scale of the search.")
     parser.add_argument("--flights", type=int, default=2, help="Over each field.")
     given = parser.parse_args()
     prepare_for_large_frames()
     rclpy.init()
     # The guard holds over soy for its signs, and a hold would hide what the model does.
-    rig = Settings(armed=True, model=given.model, guard=False)
+    rig = Settings(armed=True, model=given.model, guard=False, ground_mm_per_px=given.mm_per_px)
     model, animals = read_model(given.model).info, read_animals(given.animals, given.split)
     seeds = count(201 if given.split == "test" else 0)
     print("| Ground | Pests hit | Protected spared | Chemical | With no animal |")

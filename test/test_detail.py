@@ -14,6 +14,7 @@ from casa_perception.inference.cells import cell_grid
 from casa_perception.network.network import CasaYolo
 from casa_perception.network.sizes import SIZES
 from casa_perception.training.assignment import candidate_cells
+from casa_perception.training.averaging import write_average
 from casa_perception.training.batches import Batches
 from casa_perception.training.box_features import FEATURE_COUNT, BoxFeatures, features_path
 from casa_perception.training.checkpoint import load_checkpoint, load_network
@@ -149,3 +150,16 @@ def test_a_recipe_that_cannot_work_is_refused(data, tmp_path, changes, cause):
 def test_sets_are_drawn_as_often_as_asked(data, tmp_path):
     photos = read_for_training([tmp_path / "set"] * 2).train
     assert draw_odds(photos, 0.25, (3, 1)).reshape(2, -1).sum(1) == pytest.approx([0.75, 0.25])
+
+
+def test_checkpoints_of_one_network_are_averaged(data, tmp_path):
+    paths = [tmp_path / run / "model.safetensors" for run in ("a", "b")]
+    for seed, path in enumerate(paths):
+        Trainer(data, small_recipe("epochs=1", f"seed={seed}"), path.parent).run(lambda *_: None)
+    write_average(tmp_path / "mean.safetensors", paths)
+    first, second, mean = (
+        load_network(path)[1].detail[0][1].bias for path in (*paths, tmp_path / "mean.safetensors")
+    )
+    assert not torch.equal(first, second) and torch.allclose(mean, (first + second) / 2)
+    with pytest.raises(CasaError, match="the same network and classes"):
+        write_average(tmp_path / "mean.safetensors", [paths[0], WIDE])
