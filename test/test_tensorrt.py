@@ -109,7 +109,10 @@ def test_the_neck_and_every_depthwise_layer_read_and_write_int8(name):
         return any(each.name == "group" and each.i > 1 for each in node.attribute)
 
     checked = [node for node in nodes if is_in_the_neck(node) or is_depthwise(node)]
-    assert len(checked) > 50
+    detail = [n for n in nodes if n.name.startswith("/detail/") and n.op_type in ("Conv", "Add")]
+    # The last of those feeds the head's float layers. Beside them, the neck has only two levels.
+    checked += detail[:-1]
+    assert len(checked) > (40 if detail else 50)
     for node in checked:
         inputs = node.input[: 1 if node.op_type == "Resize" else 2]
         assert {maker[tensor] for tensor in inputs} == {"DequantizeLinear"}, node.name

@@ -1,5 +1,4 @@
 # The third stage of the shipped `pests`, on the same sets. The detail pathway learns alone.
-start: pests
 pathway: detail
 input_px: [320, 320]
 crop_px: 224
@@ -7,7 +6,7 @@ epochs: 26
 optimiser: muon
 batch: 12
 learning_rate: 0.006
-finishing_share: 0.02
+finishing_share: 0
 class_weight: 3
 box_teacher_weight: 12
 zoom_range: [0.9, 1.1]

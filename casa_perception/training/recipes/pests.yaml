@@ -1,4 +1,4 @@
-# The shipped `pests`. Twelve classes need the whole backbone, and a teacher.
+# The first stage of the shipped `pests`. Twelve classes need the whole backbone, and a teacher.
 size: nano-wide
 input_px: [320, 320]
 crop_px: 320
