@@ -3,12 +3,10 @@
 Settings are chosen with --split valid, on seeds below 100. The figures come from the test splits.
 """
 
-import argparse
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import count, islice, product
-from pathlib import Path
 from typing import Any
 
 import cv2
@@ -18,6 +16,7 @@ from flights import fly, pooled, score
 from live_flight import LiveFlight
 from real_ground import MM_PER_PX
 from scipy.stats import binomtest
+from small_pests import parser_for_animals
 
 from casa_perception.inference.model_file import read_model
 from casa_perception.ros.process import prepare_for_large_frames
@@ -32,8 +31,8 @@ from casa_perception.training.laid_photos import any_of, shadow_of
 from casa_perception.training.pest_photos import Animal, read_animals
 
 _LENGTH_M, _TEXEL_M = 0.03, 0.001
-# Every class is as likely as any other. A protected animal keeps some 6 m² dry, so among many
-# more than these not even their labels could have most pests hit.
+# Every class is as likely as any other. A protected animal keeps several square metres dry,
+# so among many more than these not even their labels could have most pests hit.
 _ANIMALS_PER_M2 = 0.12
 _SHADOW_PX, _SHADOW_DARKNESS = 2, 0.3
 # At a higher rate, two cores cannot finish the last look round a pulse before it runs out.
@@ -113,11 +112,7 @@ def print_row(title: str, flights: Sequence[Result], bare: Sequence[Result] = ()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="The folder that holds the data sets.")
-    parser.add_argument("animals", type=Path, help="What training/animal_cut_outs.py wrote.")
-    parser.add_argument("--model", default="pests")
-    parser.add_argument("--split", choices=("valid", "test"), default="test")
+    parser = parser_for_animals(__doc__)
     parser.add_argument("--speed", type=float, default=1.5, help="In m/s.")
     parser.add_argument("--mm-per-px", type=float, default=1.6, help="The scale of the search.")
     parser.add_argument("--flights", type=int, default=2, help="Over each field.")

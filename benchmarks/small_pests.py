@@ -51,13 +51,17 @@ def _print_false_boxes(detector: Detector, name: str, field: Field) -> None:
     print(f"Bare {name}: {sum(counts)} boxes, in {np.count_nonzero(counts)} of {len(counts)} views")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parser_for_animals(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="The folder that holds the data sets.")
     parser.add_argument("animals", type=Path, help="What training/animal_cut_outs.py wrote.")
     parser.add_argument("--model", default="pests")
     parser.add_argument("--split", choices=("valid", "test"), default="test")
-    given = parser.parse_args()
+    return parser
+
+
+def main() -> None:
+    given = parser_for_animals(__doc__).parse_args()
     detector, split = Detector(given.model, min_score=SCORING_MIN_SCORE), given.split
     grounds = [(given.data / name, scale) for name, scale in MM_PER_PX.items()]
     with TemporaryDirectory() as folder:
