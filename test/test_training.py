@@ -113,7 +113,7 @@ def test_fine_tuning_keeps_known_classes_and_a_frozen_backbone(folder, tmp_path)
     tuned, shipped, kernel = (
         tuned["weights"],
         shipped["weights"],
-        "classifier.class_layers.3.weight",
+        "classifier.class_layers.0.weight",  # These small spots are P3's.
     )
     bee_before = shipped[kernel][info.class_names.index("bee")]
     assert len(tuned[kernel]) == 2
