@@ -119,7 +119,7 @@ class Prescription:
         self.forbidden = self._forbidden()
         self.sprayable = shapely.difference(self.surveyed, self.forbidden)
         shapely.prepare(self.sprayable)
-        self.targets = survey.plants[rules.rates_l_ha[survey.plants["class_id"]] > 0]
+        self.targets = survey.plants[rules.is_target[survey.plants["class_id"]]]
         self.is_sprayed = shapely.intersects_xy(self.sprayable, self.targets["point"])
         pieces = [(polygons_of(area), rate_l_ha) for area, rate_l_ha in self._pieces()]
         self.polygons = np.concatenate([polygons for polygons, _ in pieces])

@@ -8,7 +8,7 @@ from casa_perception.inference.cells import Detections
 from casa_perception.inference.roles import Role
 from casa_perception.tracking.classes import ClassRules
 from casa_perception.tracking.matching import by_class, originals
-from casa_perception.tracking.tracks import usable_boxes
+from casa_perception.tracking.sightings import usable_boxes
 from casa_perception.world.geometry import Spots
 from casa_perception.world.georeference import Plane
 

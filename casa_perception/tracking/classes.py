@@ -34,6 +34,7 @@ class ClassRules(NamedTuple):
     thresholds: np.ndarray
     rates_l_ha: np.ndarray
     """0 for all but targets."""
+    is_target: np.ndarray
     is_spared: np.ndarray
     is_protected: np.ndarray
 
@@ -66,6 +67,7 @@ class ClassRules(NamedTuple):
             tuple(roles),
             np.array(thresholds),
             np.array(rates_l_ha),
+            is_target=np.array(rates_l_ha) > 0,
             is_spared=np.array([role is Role.SPARED for role in roles]),
             is_protected=np.array([role is Role.PROTECTED for role in roles]),
         )

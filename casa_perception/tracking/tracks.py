@@ -14,6 +14,7 @@ import numpy as np
 from casa_perception.inference.cells import Detections
 from casa_perception.tracking.classes import ClassRules
 from casa_perception.tracking.matching import by_class, nearest_tracks, originals
+from casa_perception.tracking.sightings import usable_boxes, with_targets_pooled
 from casa_perception.world.geometry import Spots
 from casa_perception.world.outlines import is_inside
 
@@ -39,7 +40,7 @@ class Outcome(IntEnum):
 TRACK = np.dtype(
     [
         ("id", np.int64),
-        ("class_id", np.int64),
+        ("class_id", np.int64),  # That of its best sighting.
         ("point", float, 2),
         ("variance_m2", float),
         ("radius_m", float),
@@ -59,7 +60,6 @@ TRACK = np.dtype(
 _ERROR_M, _ERROR_PER_M_OF_RANGE, _ERROR_PER_M_OF_RADIUS = 0.02, 0.008, 0.1
 # Leaves sway and odometry wanders; an animal may walk or fly.
 _PLANT_WANDER_M2_S, _ANIMAL_WANDER_M2_S = 0.004, 0.1
-_WEAK_SIGHTING_SHARE = 0.4
 # Looks before the first sighting were from further off, so they say less.
 _EARLIER_LOOK_WEIGHT, _EARLIER_LOOKS_KEPT = 0.5, 12
 _UNCONFIRMED_LIFE_S, _CONFIRMED_LIFE_S = 0.7, 4.0
@@ -70,16 +70,9 @@ def _as_rows(tracks: np.ndarray) -> np.ndarray:
     return tracks.view(f"V{TRACK.itemsize}")
 
 
-def usable_boxes(found: Detections, spots: Spots, rules: ClassRules) -> np.ndarray:
-    """The boxes that count. A plant that looks more like a crop is no evidence of a weed."""
-    needed = rules.thresholds * np.where(rules.is_protected, 1, _WEAK_SIGHTING_SHARE)
-    usable = np.flatnonzero((found.scores >= needed[found.class_ids]) & np.isfinite(spots.radii_m))
-    class_ids = found.class_ids[usable]
-    is_spared = rules.is_spared[class_ids]
-    if is_spared.any():
-        best = originals(spots.points[usable, :2], spots.radii_m[usable])
-        usable = usable[~(is_spared[best] & (rules.rates_l_ha[class_ids] > 0))]
-    return usable
+def _keys(points: np.ndarray, class_ids: np.ndarray, rules: ClassRules) -> np.ndarray:
+    """For matching. What one look calls a beetle and the next a weevil is one target."""
+    return by_class(points, np.where(rules.is_target[class_ids], -1, class_ids))
 
 
 class Tracker:
@@ -122,13 +115,14 @@ class Tracker:
 
         Returns each box's track id, or 0 for none.
         """
+        found = with_targets_pooled(found, spots, rules)
         ids, usable = np.zeros(len(found), np.int64), usable_boxes(found, spots, rules)
         if len(self.tracks) + len(usable) > MAX_TRACKS:
             self.overflowed_s = now_s
             return ids
         rows = np.zeros(0, int)
         if len(usable):
-            keys = by_class(spots.points[usable, :2], found.class_ids[usable])
+            keys = _keys(spots.points[usable, :2], found.class_ids[usable], rules)
             firsts = usable[originals(keys, spots.radii_m[usable])]
             boxes = usable[firsts == usable]
             own_spots = Spots(*(values[boxes] for values in spots))
@@ -159,9 +153,9 @@ class Tracker:
         errors_m2 += (_ERROR_PER_M_OF_RADIUS * spots.radii_m) ** 2
         wander = np.where(tracks["is_protected"], _ANIMAL_WANDER_M2_S, _PLANT_WANDER_M2_S)
         variances_m2 = tracks["variance_m2"] + wander * np.abs(seen_s - tracks["seen_s"])
-        track_keys = by_class(tracks["point"], tracks["class_id"])
+        track_keys = _keys(tracks["point"], tracks["class_id"], rules)
         rows = nearest_tracks(
-            by_class(points, found.class_ids), errors_m2, track_keys, variances_m2
+            _keys(points, found.class_ids, rules), errors_m2, track_keys, variances_m2
         )
         is_new, gains = rows < 0, np.ones(len(rows))
         known_m2 = variances_m2[rows[~is_new]]
@@ -172,7 +166,9 @@ class Tracker:
         tracks["point"][rows] += gains[:, None] * (points - tracks["point"][rows])
         tracks["radius_m"][rows] += gains * (spots.radii_m - tracks["radius_m"][rows])
         tracks["variance_m2"][rows] = gains * errors_m2
-        tracks["score"][rows] = np.maximum(tracks["score"][rows], found.scores)
+        is_best = found.scores > tracks["score"][rows]
+        tracks["score"][rows[is_best]] = found.scores[is_best]
+        tracks["class_id"][rows[is_best]] = found.class_ids[is_best]
         tracks["score_sum"][rows] += found.scores
         tracks["sightings"][rows] += found.scores >= rules.thresholds[found.class_ids]
         tracks["seen_s"][rows] = np.maximum(tracks["seen_s"][rows], seen_s)
