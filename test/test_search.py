@@ -18,12 +18,16 @@ from casa_perception.inference.pixels import Frame
 from casa_perception.inference.windows import Windows
 from casa_perception.replay.flight_log import FlightLog
 from casa_perception.replay.player import USUAL_TIMING, Observer, Replay, Timing
+from casa_perception.searching.reach import reach, search_lines
 from casa_perception.settings.declaration import Settings
 from casa_perception.simulation.flight import FlightPlan
+from casa_perception.simulation.ground import Plant
 from casa_perception.simulation.ground_plan import GroundPlan
 from casa_perception.simulation.simulator import Simulator
 from casa_perception.stamps import seconds
+from casa_perception.world.geometry import Mount
 from casa_perception.world.inputs import Input
+from casa_perception.world.lens import Lens
 
 PLANTS = model_of(leaf_spot="target").model_copy(update={"ground_mm_per_px": (2.0, 7.0)})
 WITH_BEES = model_of(leaf_spot="target", bee="protected").model_copy(
@@ -173,6 +177,37 @@ def test_a_pulse_is_withheld_and_counted_unless_its_surroundings_are_searched_ag
     protecting = seen_once(WITH_BEES)
     assert not protecting.pulses() and protecting.unsprayed() == {"not_searched_again": 1}
     assert sprayed_near(seen_once(PLANTS), 8)
+
+
+@pytest.mark.parametrize(
+    ("frame_rate_hz", "settings"),
+    [(15, {"ground_mm_per_px": 1.45}), (7, {"ground_mm_per_px": 1.25, "max_frame_age_s": 1})],
+)
+def test_a_last_look_that_takes_several_frames_begins_in_time(frame_rate_hz, settings):
+    model = WITH_BEES.model_copy(update={"input_width_px": 320, "input_height_px": 320})
+    plan = FlightPlan(seconds=6, speed_m_s=1.5, frame_px=(3840, 2160), frame_rate_hz=frame_rate_hz)
+    simulator = Simulator(plan, Settings())
+    simulator.ground.plants[:] = [Plant(x_m, 0.2, 0.015, "leaf_spot") for x_m in (3.5, 7)]
+    events = fly(simulator, Settings().cameras, None)
+    summary = flown(events, model, Timing(window_s=0.003), **settings)[0]
+    assert summary["hits"] == 2 and not summary["unsprayed"]
+
+
+def test_the_check_says_when_the_last_look_takes_too_long():
+    def verdicts(window_s, wind, **given):
+        settings, model = Settings(**given), read_model("pests").info
+        camera = Lens.pinhole((3840, 2160), 70), Mount.of_camera(settings, 0), (3840, 2160)
+        can = reach(settings, model, *camera, 3.0, 0.05, 0.1, wind)
+        return [verdict for verdict, _ in search_lines(can, window_s, settings)]
+
+    breeze = np.array([0.0, 2.0])
+    assert verdicts(0.003, breeze) == ["note"]
+    assert verdicts(0.003, None) == verdicts(0.006, breeze) == ["note", "FIX"]
+    assert verdicts(0.006, breeze, max_frame_age_s=1) == ["note"]
+    unprotected = {"bee": 1, "wasp": 1, "earthworm": 1}
+    assert verdicts(0.006, breeze, class_rate_l_ha=unprotected) == ["note"]
+        "note"
+    ]
 
 
 def test_whole_frames_are_searched_without_a_pose_and_on_the_ground():

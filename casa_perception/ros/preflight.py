@@ -19,7 +19,7 @@ from casa_perception.ros.autopilot_check import AutopilotCheck, Line
 from casa_perception.ros.diagnostics import LOSS_CURE
 from casa_perception.ros.inputs import Inputs
 from casa_perception.ros.process import ClosingNode, prepare_for_large_frames
-from casa_perception.searching.reach import reach
+from casa_perception.searching.reach import reach, search_lines
 from casa_perception.settings.declaration import Settings
 from casa_perception.stamps import seconds
 from casa_perception.world.geometry import Mount
@@ -119,16 +119,16 @@ class Preflight:
         yield "ok", f"{name}: calibrated, {size_px[0]}x{size_px[1]}, {work_s * 1e3:.0f} ms a frame."
         latency_s = max(age_s - mount.time_offset_s, 0) + work_s
         period_s = max(1 / max(rate_hz, 1e-3), work_s * len(self._cameras))
-        can = reach(
-            settings, self._detector.info, lens, mount, size_px, height_m, latency_s, period_s
-        )
+        state, model = self._pipeline.snapshot(), self._detector.info
+        wind = None if state.why_no_wind else state.wind
+        can = reach(settings, model, lens, mount, size_px, height_m, latency_s, period_s, wind)
         yield "note", f"{name}: at {height_m:g} m {can}."
         if can.scale_objection:
             yield "FIX", f"{name}: at {height_m:g} m {can.scale_objection}."
         if can.windows_per_m:
-            window_s = timeit(self._detector.backend.run, number=_TIMED_RUNS) / _TIMED_RUNS
-            speed_m_s = can.search_speed_m_s(window_s * len(self._cameras))
-            yield "note", f"{name}: this computer searches the ground at about {speed_m_s:.0f} m/s."
+            run_s = timeit(self._detector.backend.run, number=_TIMED_RUNS) / _TIMED_RUNS
+            for verdict, text in search_lines(can, run_s * len(self._cameras), settings):
+                yield verdict, f"{name}: {text}"
 
     def lines(self, duration_s: float, height_m: float) -> Iterator[Line]:
         settings, ended_s = self._settings, self._listen(duration_s)

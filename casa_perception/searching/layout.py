@@ -48,6 +48,13 @@ class _Laid(NamedTuple):
     need: int
 
 
+def _in_turn(ground: Ground, need: Need, is_due: np.ndarray) -> list[np.ndarray]:
+    """A last look may take several frames, so the ground that has waited longest goes first."""
+    if need is not Need.VETO:
+        return [is_due]
+    return [is_due & (ground.looked_s == when_s) for when_s in np.unique(ground.looked_s[is_due])]
+
+
 class Layout:
     """Greedy: each window holds the first thing that is due, and then as much else as it can."""
 
@@ -193,7 +200,8 @@ class Layout:
                 self._worth[block.cells] += _DUE_WORTH if is_due else _COMING_WORTH
         # Ground comes first, since suspects often lie in its windows anyway.
         for need, is_due in sorted(ground.needs.items()):
-            self._cover_ground(ground.cells[is_due], need, most - len(self._laid))
+            for is_next in _in_turn(ground, need, is_due):
+                self._cover_ground(ground.cells[is_next], need, most - len(self._laid))
         for row in np.argsort(suspects.needs, kind="stable"):
             if suspects.is_due[row] and (own := blocks[row]):
                 self._cover_suspect(own, suspects.needs[row], most)

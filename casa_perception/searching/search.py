@@ -11,7 +11,7 @@ from casa_perception.searching.layout import Layout
 from casa_perception.searching.ledger import Ledger
 from casa_perception.searching.pace import Pace
 from casa_perception.searching.view import Grid
-from casa_perception.searching.vigil import Vigil
+from casa_perception.searching.vigil import Vigil, last_look_windows
 from casa_perception.searching.wants import Course, Need, ground_in_view, suspects
 from casa_perception.settings.declaration import Settings
 from casa_perception.spraying.dosing import Burst
@@ -34,6 +34,7 @@ class Search:
     def __init__(self, settings: Settings, model: ModelInfo, mm_per_px: float) -> None:
         self._mm_per_px = mm_per_px
         self._input_px = model.input_width_px, model.input_height_px
+        self._window_m2 = math.prod(self._input_px) * (mm_per_px / 1000) ** 2
         self._grids = [Grid(mm_per_px) for _ in settings.cameras]
         self._paces = [Pace(len(settings.cameras)) for _ in settings.cameras]
         self._ledger = Ledger()
@@ -71,8 +72,10 @@ class Search:
         # Every look must fit between the far edge of the view and the boom.
         pace.add_plan(0 if has_animals else ground.depth_m / course.looks / speed_m_s)
         if has_animals:
+            window_count = last_look_windows(scene.settings, course.veto_m, self._window_m2)
+            look_steps = math.ceil(window_count / pace.most_windows)
             ground.needs[Need.VETO] = self._vigil.add_view(
-                camera, viewpoint, ground, scene, coming, step_s, now_s
+                camera, viewpoint, ground, scene, coming, course, step_s, look_steps
             )
         most_radius_m = _WHOLE_SHARE * min(self._input_px) * self._mm_per_px / 1000
         wanted = suspects(tracks, rules, self._ledger, course, ground.last_chance_m, most_radius_m)

@@ -63,11 +63,14 @@ class Course(NamedTuple):
         return abs(self.swath.speed_m_s) * notice_s
 
     @property
+    def margin_m(self) -> float:
+        settings = self.settings
+        return min(settings.margin_sigmas * self.swath.errors_m.item(0), settings.max_margin_m)
+
+    @property
     def in_good_time_m(self) -> float:
         """What is found this far ahead gets the whole of its margin."""
-        settings = self.settings
-        margin_m = min(settings.margin_sigmas * self.swath.errors_m.item(0), settings.max_margin_m)
-        return self.too_late_m + settings.fan_length_m / 2 + margin_m
+        return self.too_late_m + self.settings.fan_length_m / 2 + self.margin_m
 
     @property
     def veto_m(self) -> float:

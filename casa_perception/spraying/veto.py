@@ -6,6 +6,7 @@ Nor near ground that may hold a protected animal, because it has not been search
 import math
 from collections.abc import Sequence
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -62,19 +63,30 @@ def is_vetoed(points: np.ndarray, travel_m: float, scene: Scene) -> np.ndarray:
     return vetoed
 
 
-def _landings(bursts: Sequence[Burst]) -> tuple[np.ndarray, float]:
-    points = np.array([(burst.dose.x_m, burst.dose.y_m) for burst in bursts])
-    return points, max(burst.dose.length_m for burst in bursts)
+class Landings(NamedTuple):
+    """Where some bursts land, and when their valves open."""
+
+    points: np.ndarray
+    travel_m: float
+    switch_on_s: np.ndarray
+
+    @classmethod
+    def of(cls, bursts: Sequence[Burst]) -> "Landings":
+        return cls(
+            np.array([(burst.dose.x_m, burst.dose.y_m) for burst in bursts]),
+            max(burst.dose.length_m for burst in bursts),
+            np.array([burst.switch_on_s for burst in bursts]),
+        )
 
 
 def awaited_looks(
-    bursts: Sequence[Burst], looks: Looks, scene: Scene, further_m: float = 0.0
+    landings: Landings, looks: Looks, scene: Scene, further_m: float = 0.0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Which bursts wait for a newer look at ground within veto distance, and at which points."""
-    needed_s = np.array([burst.switch_on_s for burst in bursts]) - looks.max_age_s
+    """Which of them wait for a newer look at ground within veto distance, and at which points."""
+    needed_s = landings.switch_on_s - looks.max_age_s
     old = np.flatnonzero(looks.looked_s < needed_s.max())
     anywhere = Discs(looks.points[old], np.full(len(old), further_m))
-    rows, is_near = _too_near(*_landings(bursts), anywhere, scene)
+    rows, is_near = _too_near(landings.points, landings.travel_m, anywhere, scene)
     is_awaited = is_near & (looks.looked_s[old[rows]] < needed_s[:, None])
     return is_awaited.any(1), old[rows[is_awaited.any(0)]]
 
@@ -82,7 +94,8 @@ def awaited_looks(
 def without_vetoed(bursts: Sequence[Burst], scene: Scene) -> list[Burst]:
     if not bursts or not (len(scene.keep_outs.points) or scene.maps):
         return list(bursts)
-    vetoed = is_vetoed(*_landings(bursts), scene)
+    landings = Landings.of(bursts)
+    vetoed = is_vetoed(landings.points, landings.travel_m, scene)
     return [burst for burst, is_barred in zip(bursts, vetoed, strict=True) if not is_barred]
 
 
@@ -90,5 +103,5 @@ def split_by_search(bursts: Sequence[Burst], scene: Scene) -> tuple[list[Burst],
     """Those whose surroundings were searched for animals late enough, and the others."""
     if not bursts or scene.looks is None:
         return list(bursts), []
-    must_wait = awaited_looks(bursts, scene.looks, scene)[0]
+    must_wait = awaited_looks(Landings.of(bursts), scene.looks, scene)[0]
     return list(compress(bursts, ~must_wait)), list(compress(bursts, must_wait))
