@@ -63,7 +63,7 @@ def test_the_two_pathways_give_alone_what_they_give_together():
 def test_the_loss_reaches_both_pathways():
     network = CasaYolo(SIZES["nano-detail"], 3)
     batch = batch_of([(5, 5, 25, 25), (90, 10, 160, 80), (10, 20, 180, 190)])
-    total_loss(network(batch.frames), batch, 0.1, load_recipe(), has_detail=True).backward()
+    total_loss(network(batch.frames), batch, 0.1, load_recipe()).backward()
     assert all(p.grad is not None and p.grad.isfinite().all() for p in network.parameters())
 
 

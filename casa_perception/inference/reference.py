@@ -15,8 +15,9 @@ _MAX_MEAN_LOGIT_ERROR, _MAX_MEAN_DISTANCE_ERROR, _MAX_OTHER_CLASS_SHARE = 0.6, 0
 _LEAST_COMPARED_LOGIT = -10.0
 
 
-def mean_error(found: np.ndarray, stored: np.ndarray, are_classes: bool) -> float:
-    """For class ids it is the share that differ."""
+def mean_error(cells: np.ndarray, rows: list[int], columns: list[int], stored: np.ndarray) -> float:
+    """Of that part of the cells. For class ids it is the share that differ."""
+    found, are_classes = cells[np.ix_(rows, columns)], columns[0] >= first_class_column(cells)
     errors = found != stored if are_classes else np.abs(found - stored)
     return float(errors.mean())
 
@@ -31,10 +32,7 @@ class Probe(BaseModel, frozen=True):
     max_error: float
 
     def error(self, cells: np.ndarray) -> float:
-        found = cells[np.ix_(self.cell_indices, self.columns)]
-        return mean_error(
-            found, np.array(self.values), self.columns[0] >= first_class_column(cells)
-        )
+        return mean_error(cells, self.cell_indices, self.columns, np.array(self.values))
 
 
 class Reference(BaseModel, frozen=True):

@@ -45,6 +45,7 @@ class Predictions(NamedTuple):
     features: Features
     strides_px: tuple[int, ...]
     """Of the levels that the cells lie on."""
+    has_detail: bool
 
 
 def _centred(pixels: Tensor) -> Tensor:
@@ -108,7 +109,7 @@ class CasaYolo(nn.Module):
             classes = as_cells(self.classifier.on_every_level(maps))
         strides_px = tuple(frames.shape[1] // level.shape[2] for level in levels)
         branches = self.one_to_many(levels, which), self.one_to_one(levels, which)
-        return Predictions(*branches, classes, features, strides_px)
+        return Predictions(*branches, classes, features, strides_px, self.detail is not None)
 
 
 def _likeliest(shares: Tensor) -> tuple[Tensor, Tensor]:

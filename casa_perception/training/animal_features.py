@@ -19,7 +19,7 @@ from casa_perception.training.box_features import FEATURE_COUNT
 from casa_perception.training.pest_photos import FEATURES_FILE, read_animals
 from casa_perception.training.precision import quickest_dtype
 
-STRONG_TEACHER = "vit_base_patch14_dinov2.lvd142m"
+_TEACHER = "vit_base_patch14_dinov2.lvd142m"
 _SIDE_PX, _LENGTH_PX, _AT_ONCE = 98, 92, 32
 
 
@@ -27,7 +27,7 @@ _SIDE_PX, _LENGTH_PX, _AT_ONCE = 98, 92, 32
 def teacher_tokens(squares: Sequence[np.ndarray]) -> torch.Tensor:
     """Of RGB squares of one size: each one's class token, and then those of its patches."""
     dtype = quickest_dtype(torch.device("cpu"))
-    model = from_timm(STRONG_TEACHER, pretrained=True, img_size=len(squares[0])).eval().to(dtype)
+    model = from_timm(_TEACHER, pretrained=True, img_size=len(squares[0])).eval().to(dtype)
     parts = torch.from_numpy(np.stack(squares)).split(_AT_ONCE)
     return torch.cat([model.forward_features(normalised(part).to(dtype)) for part in parts])  # type: ignore[operator]
 
@@ -41,7 +41,7 @@ def _on_grey(pixels: np.ndarray) -> np.ndarray:
     return square
 
 
-def main_directions(features: torch.Tensor) -> np.ndarray:
+def _main_directions(features: torch.Tensor) -> np.ndarray:
     """The features along the directions in which the animals differ most."""
     centred = features - features.mean(0)
     return (centred @ torch.linalg.svd(centred, full_matrices=False).Vh[:FEATURE_COUNT].T).numpy()
@@ -50,7 +50,7 @@ def main_directions(features: torch.Tensor) -> np.ndarray:
 def write_animal_features(cut_outs: Path) -> None:
     animals = [animal for kind in read_animals(cut_outs, "train").values() for animal in kind]
     tokens = teacher_tokens([_on_grey(animal.pixels) for animal in animals]).float()
-    features = main_directions(torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], dim=1))
+    features = _main_directions(torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], dim=1))
     with replacing(cut_outs / "train" / FEATURES_FILE) as scratch, scratch.open("wb") as file:
         np.save(file, features)
 

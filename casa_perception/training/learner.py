@@ -47,7 +47,7 @@ class Learner(nn.Module):
         # bfloat16 is too coarse to show what INT8 would round away.
         with self._rounding if finishing and recipe.quantisation_aware else self._mixed():
             predictions = self.network(batch.frames, recipe.pathway)
-        loss = total_loss(predictions, batch, progress, recipe, self.network.detail is not None)
+        loss = total_loss(predictions, batch, progress, recipe)
         taught = round(recipe.teacher_share * len(batch.frames))
         if self._teacher and taught:
             with self._mixed():

@@ -100,19 +100,13 @@ def _box_loss(
     return (each * quality).sum() / quality.sum().clamp(min=1)
 
 
-def total_loss(
-    predictions: Predictions,
-    batch: Batch,
-    progress: float,
-    recipe: Recipe,
-    has_detail: bool = False,
-) -> Tensor:
+def total_loss(predictions: Predictions, batch: Batch, progress: float, recipe: Recipe) -> Tensor:
     """`progress` runs from 0 to 1, and moves the weight to the branch that flies."""
     score_loss, box_loss = _FAMILIES[recipe.losses]
     many, one = predictions.one_to_many, predictions.one_to_one
     grid = torch.from_numpy(cell_grid(*batch.frames.shape[1:3])).to(batch.boxes.device)
     grid = grid[torch.isin(grid[:, 2], grid.new_tensor(predictions.strides_px))]
-    candidates = candidate_cells(batch.boxes, grid, has_detail)
+    candidates = candidate_cells(batch.boxes, grid, predictions.has_detail)
     crowd = _matches(many, batch, grid, candidates, 10)
     winners = _matches(one, batch, grid, candidates, 1)
     many_loss = _score_loss(many.logits, batch, crowd, score_loss)

@@ -27,12 +27,11 @@ _RANKS = ("first", "second", "third", "fourth")
 def _probe(
     subject: str, runs: np.ndarray, chosen: np.ndarray, columns: list[int], least_limit: float
 ) -> Probe:
-    stored, *dithered = runs[:, chosen][..., columns].astype(float)
-    are_classes = columns[0] >= first_class_column(runs)
-    rounding = max(mean_error(found, stored, are_classes) for found in dithered)
+    rows, stored = chosen.tolist(), runs[0, chosen][:, columns].astype(float)
+    rounding = max(mean_error(dithered, rows, columns, stored) for dithered in runs[1:])
     return Probe(
         subject=subject,
-        cell_indices=chosen.tolist(),
+        cell_indices=rows,
         columns=columns,
         values=stored.round(3).tolist(),
         max_error=round(max(_ALLOWED_TIMES_ROUNDING * rounding, least_limit), 3),
