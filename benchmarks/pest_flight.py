@@ -4,9 +4,9 @@ Settings are chosen with --split valid, on seeds below 100. The figures come fro
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import count, islice, product
+from itertools import count, cycle, islice, product
 from typing import Any
 
 import cv2
@@ -31,29 +31,47 @@ from casa_perception.training.laid_photos import any_of, shadow_of
 from casa_perception.training.pest_photos import Animal, read_animals
 
 _LENGTH_M, _TEXEL_M = 0.03, 0.001
-# Every class is as likely as any other. A protected animal keeps several square metres dry,
-# so among many more than these not even their labels could have most pests hit.
-_ANIMALS_PER_M2 = 0.12
+# A protected animal keeps the ground dry for over 2 m round it, and pests there must be missed.
+_APART_M, _APART_JITTER_M = 3.0, 0.25
 _SHADOW_PX, _SHADOW_DARKNESS = 2, 0.3
-# At a higher rate, two cores cannot finish the last look round a pulse before it runs out.
 _CAMERA = {"frame_px": (3840, 2160), "frame_rate_hz": 7, "exposure_s": 5e-4, "encoding": "bayer"}
+# The guard holds over soy for its signs, and a hold would hide what the model does.
+# Two cores need most of a second for the last look round a pulse.
+RIG = {"armed": True, "guard": False, "max_frame_age_s": 1.0}
 
 Result = dict[str, Any]
+Lay = Callable[[np.random.Generator, np.ndarray], np.ndarray]
+"""From the points of a flight's track to those of its animals."""
+
+
+def apart(swath_m: float, rng: np.random.Generator, track: np.ndarray) -> np.ndarray:
+    """One after another along a straight track, anywhere across the swath."""
+    length_m = np.linalg.norm(track[-1] - track[0])
+    along = (track[-1] - track[0]) / length_m
+    ahead_m = np.arange(_APART_M, length_m - _APART_JITTER_M, _APART_M)
+    ahead_m += rng.uniform(-_APART_JITTER_M, _APART_JITTER_M, len(ahead_m))
+    left_m = rng.uniform(-swath_m / 2, swath_m / 2, len(ahead_m))
+    return track[0] + np.outer(ahead_m, along) + np.outer(left_m, (-along[1], along[0]))
+
+
+def scattered(per_m2: float, rng: np.random.Generator, track: np.ndarray) -> np.ndarray:
+    low, high = track.min(0) - MARGIN_M, track.max(0) + MARGIN_M
+    return rng.uniform(low, high, (round(per_m2 * np.prod(high - low)), 2))
 
 
 class AnimalGround(Ground):
     """Another ground, enlarged, with animals on it in place of its own labels."""
 
     def __init__(
-        self, flight: Simulator, animals: Mapping[str, Sequence[Animal]], per_m2: float
+        self, flight: Simulator, animals: Mapping[str, Sequence[Animal]], lay: Lay
     ) -> None:
         super().__init__(_TEXEL_M)
         self._under = flight.ground
         self._laid: dict[tuple[int, ...], list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
-        rng, track = np.random.default_rng([flight.plan.seed, 17]), flight.flight.track
-        low, high = track.min(0) - MARGIN_M, track.max(0) + MARGIN_M
-        for point in rng.uniform(low, high, (round(per_m2 * np.prod(high - low)), 2)):
-            name = any_of(rng, list(animals))
+        rng = np.random.default_rng([flight.plan.seed, 17])
+        # Classes take turns, so that every flight has its share of protected animals.
+        names = cycle(rng.permutation(list(animals)).tolist())
+        for point, name in zip(lay(rng, flight.flight.track), names, strict=False):
             sprite = posed(rng, any_of(rng, animals[name]).pixels, _LENGTH_M / _TEXEL_M)
             sides_px = np.array(sprite.shape[1::-1])
             corner = (point / _TEXEL_M - sides_px / 2).round().astype(int)
@@ -81,11 +99,11 @@ def flight_over(
     where: GroundPlan,
     rig: Settings,
     animals: Mapping[str, Sequence[Animal]],
-    with_animals: bool,
+    lay: Lay,
     **plan: float,
 ) -> Simulator:
     flight = Simulator(FlightPlan(**_CAMERA, **plan), rig, where)
-    flight.ground = AnimalGround(flight, animals, _ANIMALS_PER_M2 * with_animals)
+    flight.ground = AnimalGround(flight, animals, lay)
     return flight
 
 
@@ -114,13 +132,15 @@ def print_row(title: str, flights: Sequence[Result], bare: Sequence[Result] = ()
 def main() -> None:
     parser = parser_for_animals(__doc__)
     parser.add_argument("--speed", type=float, default=1.5, help="In m/s.")
-    parser.add_argument("--mm-per-px", type=float, default=1.6, help="The scale of the search.")
+    parser.add_argument("--height", type=float, default=3.0, help="In m.")
+    parser.add_argument("--mm-per-px", type=float, default=1.25, help="The scale of the search.")
+    parser.add_argument("--per-m2", type=float, help="Scatter so many animals, not 3 m apart.")
     parser.add_argument("--flights", type=int, default=2, help="Over each field.")
     given = parser.parse_args()
     prepare_for_large_frames()
     rclpy.init()
-    # The guard holds over soy for its signs, and a hold would hide what the model does.
-    rig = Settings(armed=True, model=given.model, guard=False, ground_mm_per_px=given.mm_per_px)
+    rig = Settings(**RIG, model=given.model, ground_mm_per_px=given.mm_per_px)
+    lay = partial(scattered, given.per_m2) if given.per_m2 else partial(apart, rig.swath_width_m)
     model, animals = read_model(given.model).info, read_animals(given.animals, given.split)
     seeds = count(201 if given.split == "test" else 0)
     print("| Ground | Pests hit | Protected spared | Chemical | With no animal |")
@@ -128,12 +148,14 @@ def main() -> None:
     flown, bare, labelled = [], [], []
     for name, mm_per_px in MM_PER_PX.items():
         where = GroundPlan(photos=given.data / name, mm_per_px=mm_per_px, split=given.split)
-        flight = partial(flight_over, where, rig, animals, speed_m_s=given.speed)
+        flight = partial(
+            flight_over, where, rig, animals, speed_m_s=given.speed, height_m=given.height
+        )
         for seed in islice(seeds, given.flights):
-            simulator = flight(with_animals=True, seed=seed)
+            simulator = flight(lay, seed=seed)
             labelled.append(score(fly(simulator, rig.cameras, None, model.class_names), rig, model))
             flown.append(LiveFlight(simulator).fly(rig))
-        bare.append(LiveFlight(flight(with_animals=False, seed=seed)).fly(rig))
+        bare.append(LiveFlight(flight(partial(scattered, 0), seed=seed)).fly(rig))
         print_row(name, flown[-given.flights :], bare[-1:])
     print_row("All three", flown, bare)
     print_row("The labels as detections", labelled)

@@ -11,6 +11,7 @@ from casa_perception.datasets.reading import read_dataset
 from casa_perception.errors import CasaError
 from casa_perception.inference.cells import Detections
 from casa_perception.training.animal_cut_outs import write_cut_outs
+from casa_perception.training.augmentation import through_bayer_sensor
 from casa_perception.training.box_features import FEATURE_COUNT, features_path
 from casa_perception.training.hard_ground import write_hard_ground
 from casa_perception.training.laid_photos import write_class_names, write_photo
@@ -102,6 +103,29 @@ def test_a_teachers_features_go_with_each_animal_into_the_composites(close_ups, 
         write_pest_photos(*arguments)
 
 
+def test_packed_composites_hold_more_animals_than_scattered_ones(close_ups, tmp_path):
+    write_cut_outs(close_ups, tmp_path / "animals", outlines_above(170))
+    counts = []
+    for pitch_px in (0, 22):
+        out, style = tmp_path / str(pitch_px), Style((17, 18), (200, 201), 0, pitch_px=pitch_px)
+        write_pest_photos(out, tmp_path / "animals", [(tmp_path / "close", 3.0)], "train", 1, style)
+        (photo,) = read_dataset(out).train
+        assert photo.boxes.min() >= 0 and photo.boxes.max() <= 1
+        counts.append(len(photo.boxes))
+    assert counts[0] < 150 and counts[1] > 180
+
+
+def test_a_bayer_sensor_keeps_places_and_broad_colours_and_smears_fine_ones():
+    image = np.zeros((64, 96, 3), np.uint8)
+    image[8:24, 8:24] = (250, 120, 0)
+    image[40:56, 60, 0] = 250
+    seen = through_bayer_sensor(np.random.default_rng(0), image)
+    assert seen.shape == image.shape and seen[12:20, 12:20].tolist() == image[12:20, 12:20].tolist()
+    rows, columns = np.nonzero(seen[:32, :, 1] > 60)
+    assert (rows.mean(), columns.mean()) == pytest.approx((15.5, 15.5), abs=0.5)
+    assert seen[48, 60, 0] < 200
+
+
 def test_the_ground_that_misleads_a_model_most_is_kept(tmp_path):
     fields = [Field([np.full((64, 64, 3), grey, np.uint8)], 3.0) for grey in (20, 220)]
 
@@ -110,4 +134,4 @@ def test_the_ground_that_misleads_a_model_most_is_kept(tmp_path):
 
     write_hard_ground(tmp_path, likes_pale_ground, fields, 40)
     greys = [read_bgr(path).mean() for path in tmp_path.iterdir()]
-    assert len(greys) == 6 and min(greys) > 150
+    assert len(greys) == 8 and min(greys) > 150

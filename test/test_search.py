@@ -206,8 +206,6 @@ def test_the_check_says_when_the_last_look_takes_too_long():
     assert verdicts(0.006, breeze, max_frame_age_s=1) == ["note"]
     unprotected = {"bee": 1, "wasp": 1, "earthworm": 1}
     assert verdicts(0.006, breeze, class_rate_l_ha=unprotected) == ["note"]
-        "note"
-    ]
 
 
 def test_whole_frames_are_searched_without_a_pose_and_on_the_ground():

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from casa_perception.inference.resize import PADDING_GREY
+from casa_perception.simulation.camera import bayer_mosaic
 from casa_perception.training.colours import change_light, change_soil, shift_colours
 from casa_perception.training.cut_outs import CutOuts
 from casa_perception.training.recipe import Recipe
@@ -107,6 +108,15 @@ def flight_blur(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
     return cv2.filter2D(image, -1, kernel)
 
 
+def through_bayer_sensor(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
+    """As a window of a Bayer frame shows it: softer, and with false colours on fine detail."""
+    zoom = rng.uniform(1, 1.5)
+    on_sensor = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+    # The pattern is alike for red and blue, so the order of the channels does not matter.
+    converted = cv2.cvtColor(bayer_mosaic(on_sensor), cv2.COLOR_BayerRGGB2BGR)
+    return cv2.resize(converted, image.shape[1::-1])
+
+
 def augmented_view(
     rng: np.random.Generator,
     draw: Callable[[], Source],
@@ -138,4 +148,6 @@ def augmented_view(
         noise, gain = rng.integers(0, 256, (2, *image.shape), np.uint8), rng.uniform(0.01, 0.06)
         grain = cv2.addWeighted(noise[0], 0.5, noise[1], 0.5, 0)
         image = cv2.addWeighted(image, 1, grain, 2 * gain, -255 * gain)
+    if recipe.bayer_share and rng.random() < recipe.bayer_share:
+        image = through_bayer_sensor(rng, image)
     return view._replace(image=image)

@@ -18,7 +18,9 @@ from casa_perception.simulation.sprites import smooth_noise, stamp
 from casa_perception.simulation.training_photos import render_photo
 from casa_perception.training.colours import change_light, change_soil, tinted
 from casa_perception.training.laid_photos import (
+    add_ground_option,
     any_of,
+    grounds_given,
     ragged_patch,
     shadow_of,
     write_class_names,
@@ -175,6 +177,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("--figures", type=Path, required=True)
-    parser.add_argument("--ground", nargs=2, action="append", required=True)
+    add_ground_option(parser)
     given = parser.parse_args()
-    write_guard_photos(given.out, given.figures, [(Path(p), float(mm)) for p, mm in given.ground])
+    write_guard_photos(given.out, given.figures, grounds_given(given))

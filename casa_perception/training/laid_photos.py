@@ -1,5 +1,6 @@
 """What the data sets that are made by laying things on real ground have in common."""
 
+import argparse
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +13,16 @@ from casa_perception.files import replacing
 from casa_perception.simulation.sprites import smooth_noise
 
 _Item = TypeVar("_Item")
+
+
+def add_ground_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--ground", nargs=2, action="append", required=True, metavar=("DATA", "MM_PER_PX")
+    )
+
+
+def grounds_given(given: argparse.Namespace) -> list[tuple[Path, float]]:
+    return [(Path(path), float(mm_per_px)) for path, mm_per_px in given.ground]
 
 
 def any_of(rng: np.random.Generator, items: Sequence[_Item]) -> _Item:

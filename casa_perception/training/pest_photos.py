@@ -22,7 +22,9 @@ from casa_perception.training.augmentation import flight_blur
 from casa_perception.training.box_features import FEATURE_COUNT, features_path
 from casa_perception.training.colours import change_light, change_soil, tinted
 from casa_perception.training.laid_photos import (
+    add_ground_option,
     any_of,
+    grounds_given,
     ragged_patch,
     shadow_of,
     write_class_names,
@@ -44,12 +46,15 @@ class Style(NamedTuple):
     """The spread of the logarithm by which an animal is made wider or thinner."""
     close_up_share: float = 0.0
     """Of the photos, which have a close-up as their ground."""
+    pitch_px: int = 0
+    """With this, the animals fill the photo in rough rows, so far apart."""
 
 
 SCORED = Style((16, 32), (10, 50), 4)
 """What models are measured on."""
-# A crowd teaches more for the same pixels, and a photo that is nearly bare teaches the ground.
 _SMALL = Style((15, 36), (1, 150), 8, stretch=0.12)
+# Classes are learnt animal by animal, and a step costs the same however many it holds.
+_PACKED = Style((15, 33), (200, 201), 0, stretch=0.1, pitch_px=22)
 _LARGE = Style((36, 110), (1, 14), 2, stretch=0.12, close_up_share=0.5)
 
 
@@ -117,7 +122,7 @@ def bare_ground(rng: np.random.Generator, field: Field) -> np.ndarray:
     return _square_of(rng, any_of(rng, field.photos), zoom, SIDE_PX)
 
 
-def any_animal(rng: np.random.Generator, pixels: np.ndarray, style: Style) -> np.ndarray:
+def _any_animal(rng: np.random.Generator, pixels: np.ndarray, style: Style) -> np.ndarray:
     """A sprite of that cut-out, in some pose and some light."""
     if style.stretch:
         pixels = cv2.resize(pixels, None, fx=np.exp(rng.normal(0, style.stretch)), fy=1)
@@ -152,6 +157,13 @@ def _any_ground(
     return View(image, np.zeros((0, 4)), np.zeros(0, np.int64))
 
 
+def _rough_rows(rng: np.random.Generator, size_px: np.ndarray, pitch_px: int) -> np.ndarray:
+    """Centres, in any order."""
+    lines = (np.arange(0.7 * pitch_px, side_px - pitch_px / 2, pitch_px) for side_px in size_px)
+    centres = np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, 2)
+    return rng.permutation(centres + rng.uniform(-0.1, 0.1, centres.shape) * pitch_px)
+
+
 def composite(
     rng: np.random.Generator,
     ground: View,
@@ -172,13 +184,19 @@ def composite(
 
     for _ in range(rng.poisson(style.decoys_per_photo)):
         lay(_decoy(rng, fields, style), rng.integers(0, size_px))
-    for class_id in rng.integers(len(animals), size=rng.integers(*style.animals_per_photo)):
+    count = rng.integers(*style.animals_per_photo)
+    centres = _rough_rows(rng, size_px, style.pitch_px)[:count] if style.pitch_px else None
+    count = count if centres is None else len(centres)
+    for index, class_id in enumerate(rng.integers(len(animals), size=count)):
         animal = any_of(rng, animals[class_id])
-        sprite = any_animal(rng, animal.pixels, style)
+        sprite = _any_animal(rng, animal.pixels, style)
         sides = np.array(sprite.shape[1::-1])
         if (sides >= size_px).any():
             continue
-        corner = rng.integers(0, size_px - sides)
+        if centres is None:
+            corner = rng.integers(0, size_px - sides)
+        else:
+            corner = (centres[index] - sides / 2).astype(int).clip(0, size_px - sides)
         box = np.r_[corner, corner + sides][None]
         smaller = np.minimum(box_areas(boxes), box_areas(box))
         if (box_areas(shared_parts(boxes, box)) <= _MOST_OVERLAP_SHARE * smaller).all():
@@ -222,10 +240,12 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path)
     parser.add_argument("--animals", type=Path, required=True)
     parser.add_argument("--close-ups", type=Path, required=True)
-    parser.add_argument("--ground", nargs=2, action="append", required=True)
+    add_ground_option(parser)
     given = parser.parse_args()
-    sources = given.animals, [(Path(path), float(mm_per_px)) for path, mm_per_px in given.ground]
+    sources = given.animals, grounds_given(given)
     write_pest_photos(given.out / "large", *sources, "valid", 50, _LARGE, given.close_ups)
     write_pest_photos(given.out / "large", *sources, "train", 2000, _LARGE, given.close_ups)
     write_pest_photos(given.out / "small", *sources, "valid", 150)
     write_pest_photos(given.out / "small", *sources, "train", 8000, _SMALL)
+    write_pest_photos(given.out / "packed", *sources, "valid", 5, _PACKED)
+    write_pest_photos(given.out / "packed", *sources, "train", 2000, _PACKED)

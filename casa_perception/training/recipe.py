@@ -66,6 +66,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     cutout_share: _Share
     noise_share: _Share
     flight_blur_share: _Share
+    bayer_share: _Share
     set_shares: tuple[Annotated[float, Field(gt=0)], ...] | None
     background_share: float = Field(ge=0, lt=1)
     rendered: int = Field(ge=0, le=10_000)

@@ -49,6 +49,7 @@ light_share: 0.0 # Harder or flatter light, and soft shadows.
 cutout_share: 0.2
 noise_share: 0.2
 flight_blur_share: 0.15 # Motion blur, or the softness of a lower resolution.
+bayer_share: 0.0  # Seen through a Bayer sensor, which smears the colours of what is a few pixels wide.
 set_shares: null # How often each labelled set is drawn, in order. null follows their sizes.
 background_share: 0.25 # The share of the views that come from --background, if it is given.
 rendered: 0 # Photos of rendered canopy with leaf spots to mix in.
