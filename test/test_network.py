@@ -9,7 +9,7 @@ from casa_perception.network.dasa import sampling_bias
 from casa_perception.network.hfpn import CrossScale
 from casa_perception.network.layers import conv_bn
 from casa_perception.network.max_filter import MaxFilter
-from casa_perception.network.network import CasaYolo
+from casa_perception.network.network import CasaYolo, FlightGraph
 from casa_perception.network.pruning import thin_between
 from casa_perception.network.sizes import SIZES
 from casa_perception.training.assignment import assign, candidate_cells
@@ -127,3 +127,18 @@ def test_siou_matches_a_worked_case():
     assert siou_loss(box, box).item() == pytest.approx(0, abs=1e-6)
     # Along an axis the angle costs nothing: 2/3 + (1 - exp(-2 (5/15)²)) / 2.
     assert siou_loss(box, shifted).item() == pytest.approx(0.7663, abs=1e-3)
+
+
+@pytest.mark.parametrize(("side_px", "guesses"), [(64, 12), (192, 4)])
+def test_each_cell_gives_its_likeliest_class_first_and_each_class_once(side_px, guesses):
+    torch.manual_seed(0)
+    network = CasaYolo(SIZES["nano"], 12).eval()
+    network.classifier.class_layers[0].bias.data[[0, 5]] += 1
+    frames = torch.randint(256, (1, side_px, side_px, 3), dtype=torch.uint8)
+    with torch.no_grad():
+        predictions, cells = network(frames), FlightGraph(network)(frames)[0]
+    scores = (predictions.one_to_one.logits.sigmoid() * predictions.class_logits.softmax(2))[0]
+    logits, class_ids = cells[:, 4:].split(guesses, dim=1)
+    assert torch.allclose(logits.sigmoid(), scores.gather(1, class_ids.long()), 1e-3, 2e-6)
+    assert torch.allclose(logits[:, 0].sigmoid(), scores.amax(1), 1e-3, 2e-6)
+    assert (class_ids.sort(1).values.diff(dim=1) > 0).all()

@@ -40,14 +40,12 @@ def test_an_engine_with_no_score_over_its_threshold_is_refused(model, cells):
         model.info.reference.check(cells, "A GPU")
 
 
-LATER_GUESSES = pytest.mark.parametrize(
-    ("model", "guess", "rank"),
-    [("weeds", 1, "second"), ("pests", 1, "second"), ("pests", 2, "third"), ("pests", 3, "fourth")],
-    indirect=["model"],
-)
+def later_guesses(*more):
+    ranks = [("weeds", 1, "second"), ("pests", 1, "second"), ("pests", 2, "third"), *more]
+    return pytest.mark.parametrize(("model", "guess", "rank"), ranks, indirect=["model"])
 
 
-@LATER_GUESSES
+@later_guesses(("pests", 3, "fourth"))
 def test_an_engine_with_a_wrong_later_class_is_refused(model, cells, guess, rank):
     class_count, column = len(model.info.class_names), first_class_column(cells) + guess
     before, shifted = cells[:, column - 1].copy(), (cells[:, column] + 1) % class_count
@@ -57,7 +55,7 @@ def test_an_engine_with_a_wrong_later_class_is_refused(model, cells, guess, rank
             model.info.reference.check(cells, "A GPU")
 
 
-@LATER_GUESSES
+@later_guesses(("pests", 3, "fourth"), ("pests", 11, "no. 12"))
 def test_an_engine_that_never_reports_a_later_class_is_refused(model, cells, guess, rank):
     cells[:, 4 + guess] = -13.8
     with pytest.raises(CasaError, match=f"the {rank} classes' logits are off"):

@@ -60,7 +60,7 @@ def test_the_paper_size_exports_and_builds(engines):
     graph = quantised_graph(
         CasaYolo(SIZES["paper"], 12), 64, 96, iter([canvas])
     ).SerializeToString()
-    assert OpenVinoBackend(graph).run().shape == (510, 12)
+    assert OpenVinoBackend(graph).run().shape == (510, 28)
     assert len(engines.build_engine(graph)) > 1_000_000
 
 

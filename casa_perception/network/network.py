@@ -19,6 +19,8 @@ PIXEL_MEAN = 128.0
 PIXEL_SPREAD = 58.0
 _LEAST_SCORE = 1e-6
 _MOST_GUESSES = 4
+# Up to so many cells times classes, every class costs no more time than choosing the likeliest.
+_MOST_SCORES = 32_000
 
 Pathway = Literal["both", "detail", "backbone"]
 """A network with a detail pathway can run, and so learn, one of its two pathways alone."""
@@ -124,11 +126,21 @@ def _likeliest(shares: Tensor) -> tuple[Tensor, Tensor]:
     return torch.cat(best, dim=1), torch.cat(best_ids, dim=1).float()
 
 
+def _every_class(shares: Tensor) -> tuple[Tensor, Tensor]:
+    """All shares and their ids. The likeliest class changes places with class 0."""
+    other_ids = torch.arange(1.0, int(shares.shape[1]), device=shares.device)[:, None, None]
+    best, best_ids = shares.max(1, keepdim=True)
+    stays = (other_ids != best_ids.float()).float()
+    others = shares[:, 1:] * stays + shares[:, :1] * (1 - stays)
+    return torch.cat([best, others], dim=1), torch.cat([best_ids.float(), other_ids * stays], dim=1)
+
+
 class FlightGraph(nn.Module):
     """What flies: the one-to-one branch, reduced over classes.
 
     Each cell gives its four distances in strides and its score's logit. With several classes it
-    gives up to four logits and their classes, so that a likely ant that may be a bee still vetoes.
+    gives several logits and their classes, the likeliest first, so that a likely ant that may be a
+    bee still vetoes.
     """
 
     def __init__(self, network: CasaYolo) -> None:
@@ -141,7 +153,10 @@ class FlightGraph(nn.Module):
         classifier = self.network.classifier
         if classifier is None:
             return torch.cat([boxes, logits], dim=2)
-        likeliest = [_likeliest(level.softmax(1)) for level in classifier(levels, stages)]
+        class_logits = classifier(levels, stages)
+        score_count = int(boxes.shape[1]) * int(class_logits[0].shape[1])
+        guesses = _every_class if score_count <= _MOST_SCORES else _likeliest
+        likeliest = [guesses(level.softmax(1)) for level in class_logits]
         shares, class_ids = (
             as_cells(classifier.on_every_level(list(maps))) for maps in zip(*likeliest, strict=True)
         )

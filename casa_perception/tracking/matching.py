@@ -6,8 +6,8 @@ from scipy.spatial import cKDTree
 _GATE_SIGMAS = 3.0
 _SAME_OBJECT_RADII = 0.7
 _CLASS_SEPARATION_M = 1e4
-# Two cells of the head, with four classes each.
-_MOST_BOXES_OF_ONE = 8
+# An object seldom has more than the first, but each of its cells may give a box for every class.
+_BOXES_OF_ONE = 4, 32
 
 
 def by_class(points: np.ndarray, class_ids: np.ndarray) -> np.ndarray:
@@ -26,10 +26,12 @@ def originals(keys: np.ndarray, radii_m: np.ndarray) -> np.ndarray:
     """For each box, best first, the box that stands for its object. The head may give two."""
     firsts = np.arange(len(keys))
     if len(keys) > 1:
-        distances_m, neighbours = _nearest(keys, keys, _MOST_BOXES_OF_ONE)
-        is_same = distances_m < _SAME_OBJECT_RADII * np.minimum(
-            radii_m[:, None], radii_m[neighbours]
-        )
+        for count in _BOXES_OF_ONE:
+            distances_m, neighbours = _nearest(keys, keys, count)
+            smaller_m = np.minimum(radii_m[:, None], radii_m[neighbours])
+            is_same = distances_m < _SAME_OBJECT_RADII * smaller_m
+            if len(keys) <= count or not is_same[:, -1].any():
+                break
         firsts = np.minimum(firsts, np.where(is_same, neighbours, len(keys)).min(1))
         while (firsts != firsts[firsts]).any():
             firsts = firsts[firsts]

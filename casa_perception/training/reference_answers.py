@@ -66,7 +66,8 @@ def _probes(runs: np.ndarray, strides_px: np.ndarray, attends: bool) -> Iterator
         yield _probe(subject, runs, chosen, [0, 1, 2, 3], _LEAST_DISTANCE_LIMIT)
     if guess_count(runs) == 1:
         return
-    for guess, rank in enumerate(_RANKS[: guess_count(runs)]):
+    for guess in range(guess_count(runs)):
+        rank = _RANKS[guess] if guess < len(_RANKS) else f"no. {guess + 1}"
         if guess > 0:
             chosen = _strongest(runs, 4 + guess)[:_CELLS_PER_CLASS]
             yield _probe(
