@@ -44,6 +44,26 @@ def test_the_likeliest_class_gives_the_threshold():
     assert is_sprayed((BEETLE, 0.3), (ANT, 0.2), **strict)
 
 
+@pytest.mark.parametrize(
+    ("in_model_m", "settings", "expected"),
+    [
+        (None, {}, True),
+        (0.12, {}, True),
+        (0.08, {}, False),
+        (0.08, {"max_target_m": 0.12}, True),
+        (None, {"max_target_m": 0.08}, False),
+    ],
+)
+def test_a_thing_of_10_cm_is_no_target_above_the_limit(in_model_m, settings, expected):
+    model = MODEL.model_copy(update={"max_target_m": in_model_m})
+    assert bool(flown([(6, 0.25)], model=model, **settings).doses) == expected
+
+
+def test_a_protected_animal_vetoes_whatever_its_length():
+    aircraft = flown([(6, 0.25, BEE, 0.5)], model=MODEL, max_target_m=0.08)
+    assert aircraft.pipeline.snapshot().keep_out_count == 1
+
+
 def test_a_target_whose_name_changes_is_one_track_with_the_name_of_its_best_look():
     aircraft = Aircraft(model=MODEL)
     for look in range(50):

@@ -64,6 +64,10 @@ def export(
     spare: Spare = None,
     protect: Protect = None,
     ground_mm_per_px: GroundScales = None,
+    max_target_m: Annotated[
+        float | None,
+        typer.Option(min=0.01, max=100, help="Nothing longer on the ground is a target."),
+    ] = None,
     images: Images = None,
     labels: Labels = None,
     classes: Classes = None,
@@ -80,6 +84,6 @@ def export(
     photos = read_for_training(data_sources(data, images, labels, classes), background or ())
     asked = AskedRoles(spray or (), spare or (), protect or ())
     result = exporting.export(
-        checkpoint, photos, out, asked, thresholds, full_range, ground_mm_per_px
+        checkpoint, photos, out, asked, thresholds, full_range, ground_mm_per_px, max_target_m
     )
     print(describe(out, result))

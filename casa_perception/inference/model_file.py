@@ -31,6 +31,8 @@ class ModelInfo(BaseModel, frozen=True):
     """For a model that was trained on tiles: how much frames are scaled before they are cut."""
     ground_mm_per_px: tuple[PositiveFloat, PositiveFloat] | None = None
     """The finest and the coarsest scale at which the network should see the ground, if known."""
+    max_target_m: PositiveFloat | None = None
+    """No real target is longer on the ground, if that is known."""
     thresholds: tuple[Annotated[float, Field(gt=0, le=1)], ...]
     """Per class, the mean score over its looks from which a track is confirmed."""
     reference: Reference

@@ -204,6 +204,9 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     class_threshold: dict[str, float] = _each(
         {}, 0.01, 1, "The mean score that confirms a track, by class. Default: the model's.", True
     )
+    max_target_m: float | None = number(
+        None, 0.01, 100, "Nothing longer than this is a target. Default: the model's, if any.", True
+    )
     light_rate_scale: float = number(
         1.0,
         0.1,

@@ -1,5 +1,6 @@
 """What each of the model's classes means for spraying."""
 
+import math
 from itertools import chain
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ def _role(name: str, in_model: Role, settings: Settings) -> Role:
 
 
 class ClassRules(NamedTuple):
-    """Each has an entry per class."""
+    """All but the last have an entry per class."""
 
     names: tuple[str, ...]
     roles: tuple[Role, ...]
@@ -37,6 +38,7 @@ class ClassRules(NamedTuple):
     is_target: np.ndarray
     is_spared: np.ndarray
     is_protected: np.ndarray
+    max_target_m: float
 
     @classmethod
     def of(cls, settings: Settings, model: ModelInfo) -> "ClassRules":
@@ -70,6 +72,7 @@ class ClassRules(NamedTuple):
             is_target=np.array(rates_l_ha) > 0,
             is_spared=np.array([role is Role.SPARED for role in roles]),
             is_protected=np.array([role is Role.PROTECTED for role in roles]),
+            max_target_m=settings.max_target_m or model.max_target_m or math.inf,
         )
 
     def target_thresholds(self) -> dict[str, float]:
@@ -89,6 +92,8 @@ class ClassRules(NamedTuple):
                 Role.PROTECTED: f"0 L/ha, and it vetoes spray from a score of {threshold:g}",
             }
             lines.append(f"Class {name}: {role.value}, {meaning[role]}.")
+        if math.isfinite(self.max_target_m):
+            lines.append(f"Nothing longer than {self.max_target_m:g} m is a target.")
         return lines
 
 

@@ -63,6 +63,7 @@ def export(
     thresholds: Mapping[str, float],
     full_range: bool = False,
     ground_mm_per_px: tuple[float, float] | None = None,
+    max_target_m: float | None = None,
 ) -> Exported:
     """Calibrates on training photos. Scores, and thresholds not given, come from validation."""
     info, network = load_network(checkpoint)
@@ -87,6 +88,7 @@ def export(
         input_width_px=shape[1],
         tile_zoom=zoom,
         ground_mm_per_px=ground_mm_per_px or stored_ground_scale(checkpoint),
+        max_target_m=max_target_m,
         thresholds=tuple(
             thresholds.get(name, _rounded_down(best))
             for name, best in zip(info.class_names, scores.best_thresholds, strict=True)

@@ -18,7 +18,7 @@ from casa_perception.training.laid_photos import add_ground_option, any_of, grou
 from casa_perception.training.pest_photos import Field, bare_ground, read_fields
 
 _TRIED_VIEWS, _KEPT_SHARE = 10_000, 0.2
-_LEAVES_SHARE, _LITTER_SHARE = 0.4, 0.1
+_LEAVES_SHARE, _LITTER_SHARE, _SEAM_SHARE = 0.4, 0.15, 0.2
 
 
 def _turned_ground(rng: np.random.Generator, fields: Sequence[Field]) -> np.ndarray:
@@ -36,15 +36,15 @@ def _with_other_leaves(
 
 
 def _with_litter(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
-    """A flat thing of one colour, as a flag, a label or a stake is."""
+    """A thing of one colour, as a flag, a label, a stake or a boot is."""
     side_px = len(image)
     corners = rng.uniform(-1, 1, (rng.integers(3, 7), 2)) * (1, rng.uniform(0.05, 0.8))
     turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 180), rng.uniform(0.06, 0.5) * side_px)
     outline = cv2.convexHull((corners @ turn[:, :2] + rng.uniform(0, side_px, 2)).astype(np.int32))
     mask = cv2.fillConvexPoly(np.zeros(image.shape[:2], np.float32), outline, (1,))
     mask = cv2.GaussianBlur(mask, (0, 0), rng.uniform(0.5, 1.5))
-    colour = rng.uniform(150, 255) * (1 - rng.random() * rng.random(3))
-    paint = (colour * (1 + 0.06 * smooth_noise(rng, side_px, 8)[..., None])).clip(0, 255)
+    colour = rng.uniform(30, 255) * (1 - rng.random() * rng.random(3))
+    paint = (colour + rng.uniform(3, 20) * smooth_noise(rng, side_px, 12)[..., None]).clip(0, 255)
     return cv2.blendLinear(paint.astype(np.uint8), image, mask, 1 - mask)
 
 
@@ -55,6 +55,9 @@ def _any_view(rng: np.random.Generator, fields: Sequence[Field]) -> np.ndarray:
         image = _with_other_leaves(rng, image, _turned_ground(rng, fields))
     if rng.random() < _LITTER_SHARE:
         image = _with_litter(rng, image)
+    if rng.random() < _SEAM_SHARE:
+        # Mosaics and simulated ground have seams, which cut things into new shapes.
+        image = np.roll(image, rng.integers(len(image), size=2).tolist(), axis=(0, 1))
     for change in (change_soil, change_light, shift_colours):
         if rng.random() < 0.5:
             image = change(rng, image)
