@@ -72,7 +72,7 @@ class Pyramid(nn.Module):
 
 
 class CoarsePyramid(nn.Module):
-    """The top of that pyramid, beside a detail pathway: C2 to C5 in, P4 and P5 out."""
+    """The top of that pyramid, beside a detail pathway: stages up to C5 in, P4 and P5 out."""
 
     def __init__(self, channels: Sequence[int], widths: Sequence[int], separable: bool) -> None:
         super().__init__()
@@ -84,7 +84,7 @@ class CoarsePyramid(nn.Module):
         self.fuse_p4 = conv3x3(widths[2], widths[2], separable)
 
     def forward(self, features: list[Tensor]) -> list[Tensor]:
-        c4, p5 = self.laterals["1"](features[2]), self.laterals["2"](features[3])
+        c4, p5 = self.laterals["1"](features[-2]), self.laterals["2"](features[-1])
         return [self.fuse_p4(c4 + _doubled(self.p5_to_p4(p5))), p5]
 
 

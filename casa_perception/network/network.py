@@ -14,6 +14,7 @@ from casa_perception.network.head import Branch, Cells, as_cells
 from casa_perception.network.hfpn import CoarsePyramid, HfpnNano, Pyramid
 from casa_perception.network.max_filter import ALL_LEVELS
 from casa_perception.network.sizes import Architecture
+from casa_perception.network.transformer import TransformerBackbone
 
 PIXEL_MEAN = 128.0
 PIXEL_SPREAD = 58.0
@@ -33,7 +34,7 @@ _LEVELS_OF: dict[Pathway, slice] = {
 
 class Features(NamedTuple):
     stages: list[Tensor]
-    """C2 to C5."""
+    """The backbone's, up to C5."""
     levels: list[Tensor]
     """The pyramid, up to P5."""
     edges: list[Tensor]
@@ -66,7 +67,11 @@ class CasaYolo(nn.Module):
     ) -> None:
         super().__init__()
         self.architecture, separable = architecture, architecture.separable
-        self.backbone = Backbone(architecture, pretrained)
+        self.backbone = (
+            Backbone(architecture, pretrained)
+            if architecture.stage_depths
+            else TransformerBackbone(architecture.backbone, pretrained)
+        )
         detail = architecture.detail
         self.detail = detail_pathway(detail, architecture.widths[1]) if detail else None
         neck = CoarsePyramid if self.detail else HfpnNano if architecture.hfpn else Pyramid

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 class Architecture:
     backbone: str
     stage_depths: tuple[int, ...]
-    """How many of the backbone's blocks each stage keeps."""
+    """How many of the backbone's blocks each stage keeps. A transformer has no stages."""
     inner_share: float
     """The share of the channels inside the backbone's blocks that is kept."""
     widths: tuple[int, int, int, int]
@@ -35,15 +35,24 @@ _NANO = Architecture(
     separable=True,
 )
 _NANO_WIDE = replace(_NANO, stage_depths=(2, 2, 6, 6, 1), inner_share=1.0, widths=(16, 48, 96, 128))
+_NANO_DETAIL = replace(
+    _NANO_WIDE,
+    widths=(0, 96, 96, 128),
+    head_depths=(0, 0, 2, 2),
+    hfpn=False,
+    detail=((16,), (48,), (64, 64, 64, 64, 64)),
+)
 SIZES = {
     "nano": _NANO,
     "nano-wide": _NANO_WIDE,
-    "nano-detail": replace(
-        _NANO_WIDE,
-        widths=(0, 96, 96, 128),
-        head_depths=(0, 0, 2, 2),
-        hfpn=False,
-        detail=((16,), (48,), (64, 64, 64, 64, 64)),
+    "nano-detail": _NANO_DETAIL,
+    "teacher": replace(
+        _NANO_DETAIL,
+        backbone="vit_base_patch14_dinov2.lvd142m",
+        stage_depths=(),
+        widths=(0, 96, 256, 256),
+        attended_levels=(),
+        separable=False,
     ),
     "paper": Architecture(
         backbone="mobilenetv4_conv_medium.e500_r256_in1k",

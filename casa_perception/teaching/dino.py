@@ -11,7 +11,7 @@ from huggingface_hub import try_to_load_from_cache
 from casa_perception.errors import CasaError
 from casa_perception.network.backbone import from_timm
 from casa_perception.network.network import normalised
-from casa_perception.training.distillation import TEACHER
+from casa_perception.training.teacher import PLAIN_TEACHER
 from casa_perception.training.precision import quickest_dtype
 
 _PATCH_PX = 14
@@ -30,15 +30,15 @@ class Eye(Protocol):
 class Dino:
     def __init__(self) -> None:
         # Without a network, timm would try the hub for half a minute before it used its copy.
-        cached = try_to_load_from_cache(f"timm/{TEACHER}", "model.safetensors")
+        cached = try_to_load_from_cache(f"timm/{PLAIN_TEACHER}", "model.safetensors")
         weights = {"file": cached} if isinstance(cached, str) else None
         try:
-            model = from_timm(TEACHER, True, dynamic_img_size=True, pretrained_cfg_overlay=weights)
+            model = from_timm(PLAIN_TEACHER, True, dynamic_img_size=True, pretrained_cfg_overlay=weights)
         except CasaError as error:
             raise CasaError(
                 "Teaching needs DINOv2 small, which is not on this computer and could not be "
-                f"downloaded. It is 88 MB, from https://huggingface.co/timm/{TEACHER}. Go online "
-                f"once, or run `hf download timm/{TEACHER}` on another computer and copy its "
+                f"downloaded. It is 88 MB, from https://huggingface.co/timm/{PLAIN_TEACHER}. Go online "
+                f"once, or run `hf download timm/{PLAIN_TEACHER}` on another computer and copy its "
                 "~/.cache/huggingface to this one."
             ) from error
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")

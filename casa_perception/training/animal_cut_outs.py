@@ -17,7 +17,7 @@ from casa_perception.datasets.reading import read_dataset
 from casa_perception.files import replacing
 from casa_perception.training.segmenter import CROPS_AT_ONCE, Crop, Outline, Segmenter
 
-_MOST_PER_CLASS: dict[Split, int] = {"train": 320, "valid": 45, "test": 60}
+_MOST_PER_CLASS: dict[Split, int] = {"train": 500, "valid": 45, "test": 60}
 _LEAST_LENGTH_PX, _KEPT_LENGTH_PX = 48, 96
 _EDGE_SHARE, _MARGIN_SHARE = 0.005, 0.12
 _LEAST_CONFIDENCE = 0.6

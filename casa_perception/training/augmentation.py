@@ -1,4 +1,4 @@
-"""Training views of labelled photos: mosaic, POD-YOLO's PDR, and the blur of flight."""
+"""Training views of labelled photos: mosaic, mixup, POD-YOLO's PDR, and the blur of flight."""
 
 from collections.abc import Callable
 
@@ -87,6 +87,15 @@ def _mosaic(
     return View(image, np.concatenate(boxes), np.concatenate(class_ids))
 
 
+def _mixed_up(rng: np.random.Generator, first: View, second: View) -> View:
+    share = rng.uniform(0.4, 0.6)
+    return View(
+        cv2.addWeighted(first.image, share, second.image, 1 - share, 0),
+        np.concatenate([first.boxes, second.boxes]),
+        np.concatenate([first.class_ids, second.class_ids]),
+    )
+
+
 def _cut_out(rng: np.random.Generator, view: View) -> None:
     """Hide a patch as a leaf would, unless it hides most of an object."""
     size = np.array(view.image.shape[1::-1])
@@ -138,6 +147,8 @@ def augmented_view(
         return view._replace(image=shift_colours(rng, view.image))
 
     view = _mosaic(rng, window, *size_px) if mosaic else window(*size_px)
+    if recipe.mixup_share and rng.random() < recipe.mixup_share:
+        view = _mixed_up(rng, view, window(*size_px))
     if rng.random() < recipe.cutout_share:
         _cut_out(rng, view)
     image = view.image

@@ -4,44 +4,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from casa_perception.network.backbone import from_timm
-from casa_perception.network.network import CasaYolo, Features, normalised
+from casa_perception.network.network import CasaYolo, Features
 from casa_perception.training.batches import Batch
 from casa_perception.training.box_features import FEATURE_COUNT
-from casa_perception.training.precision import quickest_dtype
 
-TEACHER = "vit_small_patch14_dinov2.lvd142m"
-_TEACHER_WIDTH, _PATCH_PX, _STRIDE_PX = 384, 14, 16
+_STRIDE_PX = 16
 _OBJECT_WEIGHT = 4.0
 _P3_STRIDE_PX, _LONGEST_ON_P3_PX = 8, 56
-
-
-class Teacher:
-    """Not a module, so that it is never saved, averaged or trained."""
-
-    def __init__(self, device: torch.device) -> None:
-        model = from_timm(TEACHER, pretrained=True, dynamic_img_size=True)
-        self._model = model.to(device, quickest_dtype(device)).eval()
-
-    @torch.no_grad()
-    def features(self, frames: Tensor) -> Tensor:
-        """A feature for each cell of P4, with what all cells have in common taken out."""
-        cells = [side_px // _STRIDE_PX for side_px in frames.shape[1:3]]
-        image = functional.interpolate(
-            normalised(frames), [count * _PATCH_PX for count in cells], mode="bilinear"
-        )
-        tokens = self._model.forward_features(image)[:, -cells[0] * cells[1] :]  # type: ignore[operator]
-        tokens = tokens.float() - tokens.float().mean((0, 1))
-        return tokens.unflatten(1, cells).permute(0, 3, 1, 2)
 
 
 class Imitation(nn.Module):
     """The loss of predicting the teacher's features from C4 and C5, and again from P4 and P5."""
 
-    def __init__(self, network: CasaYolo) -> None:
+    def __init__(self, network: CasaYolo, teacher_width: int) -> None:
         super().__init__()
         widths = *network.backbone.channels[2:], *network.architecture.widths[2:]
-        self.readers = nn.ModuleList(nn.Conv2d(width, _TEACHER_WIDTH, 1) for width in widths)
+        self.readers = nn.ModuleList(nn.Conv2d(width, teacher_width, 1) for width in widths)
 
     def forward(self, features: Features, wanted: Tensor, batch: Batch) -> Tensor:
         """`wanted` is for the batch's first frames."""

@@ -8,11 +8,12 @@ from torch import Tensor, nn
 from casa_perception.errors import CasaError
 from casa_perception.network.network import CasaYolo
 from casa_perception.training.batches import Batch
-from casa_perception.training.distillation import BoxImitation, Imitation, Teacher
-from casa_perception.training.losses import total_loss
+from casa_perception.training.distillation import BoxImitation, Imitation
+from casa_perception.training.losses import answer_loss, total_loss
 from casa_perception.training.precision import mixed_precision
 from casa_perception.training.recipe import Recipe
 from casa_perception.training.rounding import Int8Rounding
+from casa_perception.training.teacher import Teacher
 
 
 class Learner(nn.Module):
@@ -21,9 +22,9 @@ class Learner(nn.Module):
         self.network, self._recipe = network, recipe
         if recipe.pathway != "both" and network.detail is None:
             raise CasaError("`pathway` needs a network with a detail pathway, such as nano-detail.")
-        self._teacher = Teacher(device) if recipe.teacher_weight else None
+        self._teacher = Teacher(device, recipe.teacher) if recipe.teacher_weight else None
         if self._teacher:
-            self.imitation = Imitation(network)
+            self.imitation = Imitation(network, self._teacher.width)
         if recipe.box_teacher_weight:
             self.box_imitation = BoxImitation(network)
         self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -51,8 +52,10 @@ class Learner(nn.Module):
         taught = round(recipe.teacher_share * len(batch.frames))
         if self._teacher and taught:
             with self._mixed():
-                wanted = self._teacher.features(batch.frames[:taught])
+                wanted, answers = self._teacher.lesson(batch.frames[:taught])
                 loss += recipe.teacher_weight * self.imitation(predictions.features, wanted, batch)
+            if answers:
+                loss += answer_loss(predictions, answers, batch, recipe)
         if recipe.box_teacher_weight:
             p3 = predictions.features.levels[predictions.strides_px.index(8)]
             loss += recipe.box_teacher_weight * self.box_imitation(p3, batch)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -19,6 +20,9 @@ from casa_perception.training.recipe import Recipe
 _DISTANCE_SHARE = 0.2
 """The weight of the distances' loss beside that of the overlap."""
 _EDGE_LOSS_ENDS_AT = 2 / 3
+_LEAST_TAUGHT_SCORE = 0.03
+_TEMPERATURE = 2.0
+"""A teacher's classes and distances are softened by this, so that its second thoughts count."""
 
 
 def varifocal_loss(logits: Tensor, quality: Tensor) -> Tensor:
@@ -100,12 +104,16 @@ def _box_loss(
     return (each * quality).sum() / quality.sum().clamp(min=1)
 
 
+def _grid(batch: Batch, strides_px: tuple[int, ...]) -> Tensor:
+    grid = cell_grid(*batch.frames.shape[1:3])
+    return torch.from_numpy(grid[np.isin(grid[:, 2], strides_px)]).to(batch.boxes.device)
+
+
 def total_loss(predictions: Predictions, batch: Batch, progress: float, recipe: Recipe) -> Tensor:
     """`progress` runs from 0 to 1, and moves the weight to the branch that flies."""
     score_loss, box_loss = _FAMILIES[recipe.losses]
     many, one = predictions.one_to_many, predictions.one_to_one
-    grid = torch.from_numpy(cell_grid(*batch.frames.shape[1:3])).to(batch.boxes.device)
-    grid = grid[torch.isin(grid[:, 2], grid.new_tensor(predictions.strides_px))]
+    grid = _grid(batch, predictions.strides_px)
     candidates = candidate_cells(batch.boxes, grid, predictions.has_detail)
     crowd = _matches(many, batch, grid, candidates, 10)
     winners = _matches(one, batch, grid, candidates, 1)
@@ -124,3 +132,36 @@ def total_loss(predictions: Predictions, batch: Batch, progress: float, recipe: 
     if edge_weight > 0 and predictions.features.edges:
         loss = loss + edge_weight * edge_loss(predictions.features.edges, batch)
     return loss
+
+
+def _divergence(logits: Tensor, wanted: Tensor) -> Tensor:
+    """Between two distributions along the last axis."""
+    own, taught = ((part / _TEMPERATURE).log_softmax(-1) for part in (logits, wanted))
+    return _TEMPERATURE**2 * (taught.exp() * (taught - own)).sum(-1)
+
+
+def answer_loss(own: Predictions, taught: Predictions, batch: Batch, recipe: Recipe) -> Tensor:
+    """How far scores, boxes and classes are from a teacher's, which has the first frames' last cells.
+
+    The one-to-one scores are left out: which of an object's cells wins is each network's own affair.
+    """
+    scores = taught.one_to_many.logits[..., 0].float().sigmoid()
+    frame_count, cell_count = scores.shape
+    logits = own.one_to_many.logits[:frame_count, -cell_count:, 0].float()
+    frames, cells = (scores > _LEAST_TAUGHT_SCORE).nonzero(as_tuple=True)
+
+    def rows(output: Tensor) -> Tensor:
+        return output[frames, cells - cell_count].float()
+
+    grid = _grid(batch, taught.strides_px)[cells]
+    bins, wanted_bins = rows(own.one_to_many.boxes), rows(taught.one_to_many.boxes)
+    by_side = (part.unflatten(1, (4, DISTANCE_BINS)) for part in (bins, wanted_bins))
+    each = _DISTANCE_SHARE * _divergence(*by_side).mean(1)
+    for channels in (bins, rows(own.one_to_one.boxes)):
+        each = each + siou_loss(_boxes(channels, grid), _boxes(wanted_bins, grid)) / 2
+    each = recipe.box_weight * each
+    if own.class_logits is not None and taught.class_logits is not None:
+        classes = _divergence(rows(own.class_logits), rows(taught.class_logits))
+        each = each + recipe.class_weight * classes
+    total = _cross_entropy(logits, scores) + (each * scores[frames, cells]).sum()
+    return total / scores.sum().clamp(min=1)

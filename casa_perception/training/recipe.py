@@ -20,7 +20,7 @@ _Share = Annotated[float, Field(ge=0, le=1)]
 class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """recipes/default.yaml explains each field."""
 
-    size: Literal["nano", "nano-wide", "nano-detail", "paper"]
+    size: Literal["nano", "nano-wide", "nano-detail", "paper", "teacher"]
     dasa: bool
     acg: bool
     hfpn: bool
@@ -50,6 +50,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     edge_weight: float = Field(ge=0)
     box_weight: float = Field(gt=0)
     class_weight: float = Field(gt=0)
+    teacher: str | None
     teacher_weight: float = Field(ge=0)
     box_teacher_weight: float = Field(ge=0)
     teacher_share: float = Field(gt=0, le=1)
@@ -60,6 +61,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     exact_share: _Share
     mosaic_share: _Share
     frame_mosaic_share: _Share
+    mixup_share: _Share
     paste_share: _Share
     soil_share: _Share
     light_share: _Share
@@ -77,6 +79,8 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
             raise ValueError("teacher_weight teaches the backbone, which this pathway leaves out")
         if self.pathway == "backbone" and self.box_teacher_weight:
             raise ValueError("box_teacher_weight teaches P3, which this pathway leaves out")
+        if self.teacher and not self.teacher_weight:
+            raise ValueError("a teacher needs a teacher_weight above 0")
         return self
 
 

@@ -38,7 +38,8 @@ class Segmenter:
             config: Any = Sam2Config.from_pretrained(_MODEL)
             config.prompt_encoder_config.image_size = _INPUT_PX
             config.vision_config.backbone_feature_sizes = [[_INPUT_PX // s] * 2 for s in (4, 8, 16)]
-            model = Sam2Model.from_pretrained(_MODEL, config=config)
+            # Otherwise it wants another package, to download compiled kernels with.
+            model = Sam2Model.from_pretrained(_MODEL, config=config, use_kernels=False)
         except (ImportError, OSError) as error:
             raise CasaError(
                 f"Cannot load {_MODEL}. Install transformers, and go online once. "

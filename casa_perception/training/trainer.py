@@ -36,6 +36,7 @@ from casa_perception.training.learner import Learner
 from casa_perception.training.optimising import optimiser_for, schedule_for
 from casa_perception.training.processes import Process
 from casa_perception.training.recipe import Recipe, load_recipe
+from casa_perception.training.teacher import check_teacher
 
 _MAX_EMA_DECAY = 0.9999
 _VALIDATIONS_PER_RUN = 5
@@ -76,6 +77,8 @@ class Trainer:
             folder / "last.safetensors",
         )
         self._data, self._recipe, self._process = data, recipe, process
+        if recipe.teacher:
+            check_teacher(Path(recipe.teacher), data.class_names)
         geometry = choose_geometry(data.train, recipe)
         taught = (
             BoxFeatures(data.train, len(data.class_names)) if recipe.box_teacher_weight else None
@@ -142,9 +145,6 @@ class Trainer:
         progress = step / len(self.batches)
         batch = Batch(*(part.to(self._process.device, non_blocking=True) for part in batch))
         loss = self._loss(batch, progress, self.batches.is_finishing(step))
-        value = loss.item()
-        if not math.isfinite(value):
-            raise CasaError(f"The loss diverged at step {step}. Try a lower --learning-rate.")
         self._optimiser.zero_grad()
         loss.backward()
         parameters = [each for group in self._optimiser.param_groups for each in group["params"]]
@@ -152,6 +152,10 @@ class Trainer:
         self._optimiser.step()
         self._schedule.step()
         self._ema.update(self._learner.network, step)
+        # Read last, since it waits for the GPU. Nothing of this step is saved before then.
+        value = loss.item()
+        if not math.isfinite(value):
+            raise CasaError(f"The loss diverged at step {step}. Try a lower --learning-rate.")
         return value
 
     def _finish_epoch(self) -> float | None:

@@ -1,7 +1,7 @@
 # Every recipe starts from this one and lists only what it changes.
 
 # The network. With `start`, it is the checkpoint's instead.
-size: nano # nano, nano-wide, nano-detail or paper.
+size: nano # nano, nano-wide, nano-detail, paper, or teacher, which only teaches.
 dasa: true
 acg: true
 hfpn: true
@@ -32,7 +32,8 @@ losses: plain # SIoU and cross-entropy. casa: SIoU and Varifocal. pod: CIoU and 
 edge_weight: 0.1 # ACG's edge loss, which falls to zero at two thirds of the run.
 box_weight: 5 # Beside 1 for the scores.
 class_weight: 1.5
-teacher_weight: 0 # Above 0, the network also learns DINOv2's features,
+teacher: null # A checkpoint of the size `teacher`, whose answers are learnt too. null is DINOv2 small.
+teacher_weight: 0 # Above 0, the network also learns the teacher's features,
 teacher_share: 1.0 # on this share of each step's views. On a CPU it is the slowest part.
 box_teacher_weight: 0 # Above 0, P3 learns the features that a data set keeps for its boxes.
 
@@ -43,13 +44,14 @@ exact_share: 0.25 # Of the views, which are only shifted and flipped, and so sta
 # The share of the views that get each of these. All get affine and HSV changes.
 mosaic_share: 0.6
 frame_mosaic_share: 0.0 # The same for whole frames, which small photos do not fill.
+mixup_share: 0.0 # Two views in one, each half seen through the other.
 paste_share: 0.0 # Objects cut out of other photos by their YOLO polygons.
 soil_share: 0.0 # Another colour and contrast for all that is not green.
 light_share: 0.0 # Harder or flatter light, and soft shadows.
 cutout_share: 0.2
 noise_share: 0.2
 flight_blur_share: 0.15 # Motion blur, or the softness of a lower resolution.
-bayer_share: 0.0  # Seen through a Bayer sensor, which smears the colours of what is a few pixels wide.
+bayer_share: 0.0 # Seen through a Bayer sensor, which smears the colours of what is a few pixels wide.
 set_shares: null # How often each labelled set is drawn, in order. null follows their sizes.
 background_share: 0.25 # The share of the views that come from --background, if it is given.
 rendered: 0 # Photos of rendered canopy with leaf spots to mix in.

@@ -2,13 +2,14 @@
 # head learns which of them is to speak.
 input_px: [320, 320]
 crop_px: 320
-epochs: 1
-batch: 8
-learning_rate: 0.001
+epochs: 2
+batch: 128
+learning_rate: 0.0004
 frozen_share: 1.0
 finishing_share: 1.0
-quantisation_aware: false
-class_weight: 0.5
+teacher_weight: 15
 exact_share: 0.5
 mosaic_share: 0.2
-set_shares: [0.75, 0.15, 0.1]
+bayer_share: 0.1
+set_shares: [0.75, 0.13, 0.11, 0.01]
+background_share: 0.15

@@ -2,17 +2,18 @@
 pathway: detail
 input_px: [320, 320]
 crop_px: 224
-epochs: 26
+epochs: 60
 optimiser: muon
-batch: 12
+batch: 96
 learning_rate: 0.006
-finishing_share: 0
-class_weight: 3
-box_teacher_weight: 12
-zoom_range: [0.9, 1.1]
+finishing_share: 0.04
+class_weight: 4
+box_teacher_weight: 16
+zoom_range: [0.9, 1.2]
 exact_share: 0.7
 mosaic_share: 0
 cutout_share: 0
-noise_share: 0.1
-flight_blur_share: 0.05
-set_shares: [0.07, 0.03, 0.9]
+flight_blur_share: 0
+bayer_share: 0.35
+set_shares: [0.06, 0.02, 0.37, 0.55]
+background_share: 0.15
