@@ -16,11 +16,11 @@ from casa_perception.errors import CasaError
 from casa_perception.inference.detector import Detector
 from casa_perception.inference.model_file import read_model
 from casa_perception.inference.roles import Role
+from casa_perception.network import transformer
 from casa_perception.network.backbone import from_timm
 from casa_perception.network.network import CasaYolo
 from casa_perception.network.sizes import SIZES
 from casa_perception.simulation.training_photos import write_training_photos
-from casa_perception.training import distillation
 from casa_perception.training.augmentation import _warp
 from casa_perception.training.batches import Batches
 from casa_perception.training.checkpoint import (
@@ -178,7 +178,7 @@ def test_every_named_recipe_loads_and_a_slip_is_named():
 def test_the_student_learns_to_predict_the_teacher(folder, monkeypatch):
     # Random weights teach as well as DINOv2's, and need no download.
     monkeypatch.setattr(
-        distillation, "from_timm", lambda name, pretrained, **rest: from_timm(name, False, **rest)
+        transformer, "from_timm", lambda name, pretrained, **rest: from_timm(name, False, **rest)
     )
     torch.manual_seed(0)
     photos, recipe = read_for_training([folder]).train, tiny(teacher_weight=100)

@@ -11,8 +11,8 @@ from huggingface_hub import try_to_load_from_cache
 from casa_perception.errors import CasaError
 from casa_perception.network.backbone import from_timm
 from casa_perception.network.network import normalised
-from casa_perception.training.teacher import PLAIN_TEACHER
 from casa_perception.training.precision import quickest_dtype
+from casa_perception.training.teacher import PLAIN_TEACHER
 
 _PATCH_PX = 14
 _PATCHES_PER_FRAME = 1024
@@ -33,13 +33,15 @@ class Dino:
         cached = try_to_load_from_cache(f"timm/{PLAIN_TEACHER}", "model.safetensors")
         weights = {"file": cached} if isinstance(cached, str) else None
         try:
-            model = from_timm(PLAIN_TEACHER, True, dynamic_img_size=True, pretrained_cfg_overlay=weights)
+            model = from_timm(
+                PLAIN_TEACHER, True, dynamic_img_size=True, pretrained_cfg_overlay=weights
+            )
         except CasaError as error:
             raise CasaError(
                 "Teaching needs DINOv2 small, which is not on this computer and could not be "
-                f"downloaded. It is 88 MB, from https://huggingface.co/timm/{PLAIN_TEACHER}. Go online "
-                f"once, or run `hf download timm/{PLAIN_TEACHER}` on another computer and copy its "
-                "~/.cache/huggingface to this one."
+                f"downloaded. It is 88 MB, from https://huggingface.co/timm/{PLAIN_TEACHER}. "
+                f"Go online once, or run `hf download timm/{PLAIN_TEACHER}` on another computer "
+                "and copy its ~/.cache/huggingface to this one."
             ) from error
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._dtype = quickest_dtype(self._device)

@@ -141,9 +141,9 @@ def _divergence(logits: Tensor, wanted: Tensor) -> Tensor:
 
 
 def answer_loss(own: Predictions, taught: Predictions, batch: Batch, recipe: Recipe) -> Tensor:
-    """How far scores, boxes and classes are from a teacher's, which has the first frames' last cells.
+    """How far scores, boxes and classes are from a teacher's, on the first frames' P4 and P5.
 
-    The one-to-one scores are left out: which of an object's cells wins is each network's own affair.
+    The one-to-one scores are left out, since each network chooses which of an object's cells wins.
     """
     scores = taught.one_to_many.logits[..., 0].float().sigmoid()
     frame_count, cell_count = scores.shape

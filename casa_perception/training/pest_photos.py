@@ -17,7 +17,7 @@ from casa_perception.datasets.reading import read_dataset
 from casa_perception.errors import CasaError
 from casa_perception.inference.tiles import box_areas, shared_parts
 from casa_perception.simulation.bystanders import posed
-from casa_perception.simulation.sprites import stamp
+from casa_perception.simulation.sprites import smooth_noise, stamp
 from casa_perception.training.augmentation import flight_blur
 from casa_perception.training.box_features import FEATURE_COUNT, features_path
 from casa_perception.training.colours import change_light, change_soil, tinted
@@ -44,6 +44,7 @@ class Style(NamedTuple):
     decoys_per_photo: float
     stretch: float = 0.0
     """The spread of the logarithm by which an animal is made wider or thinner."""
+    bend: float = 0.0
     close_up_share: float = 0.0
     """Of the photos, which have a close-up as their ground."""
     pitch_px: int = 0
@@ -52,10 +53,10 @@ class Style(NamedTuple):
 
 SCORED = Style((16, 32), (10, 50), 4)
 """What models are measured on."""
-_SMALL = Style((15, 36), (1, 150), 8, stretch=0.12)
+_SMALL = Style((15, 36), (1, 150), 8, stretch=0.12, bend=0.04)
 # Classes are learnt animal by animal, and a step costs the same however many it holds.
-_PACKED = Style((15, 33), (200, 201), 0, stretch=0.1, pitch_px=22)
-_LARGE = Style((36, 110), (1, 14), 2, stretch=0.12, close_up_share=0.5)
+_PACKED = Style((15, 33), (200, 201), 0, stretch=0.1, bend=0.04, pitch_px=22)
+_LARGE = Style((36, 110), (1, 14), 2, stretch=0.12, bend=0.03, close_up_share=0.5)
 
 
 class Animal(NamedTuple):
@@ -122,8 +123,25 @@ def bare_ground(rng: np.random.Generator, field: Field) -> np.ndarray:
     return _square_of(rng, any_of(rng, field.photos), zoom, SIDE_PX)
 
 
+def _bent(rng: np.random.Generator, pixels: np.ndarray, share: float) -> np.ndarray:
+    """Each part moves by about that share of the length, as a body bends and legs move."""
+    length_px = max(pixels.shape[:2])
+    side_px = round(length_px * (1 + 4 * share))
+    places = np.indices((side_px, side_px), np.float32)
+    for axis in (0, 1):
+        places[axis] += share * length_px * smooth_noise(rng, side_px, 4)
+        places[axis] -= (side_px - pixels.shape[axis]) / 2
+    rows, columns = places
+    colours = cv2.remap(pixels, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    colours[..., 3] = cv2.remap(pixels[..., 3], columns, rows, cv2.INTER_LINEAR)
+    left, top, width, height = cv2.boundingRect(colours[..., 3].copy())
+    return colours[top : top + height, left : left + width]
+
+
 def _any_animal(rng: np.random.Generator, pixels: np.ndarray, style: Style) -> np.ndarray:
     """A sprite of that cut-out, in some pose and some light."""
+    if style.bend and rng.random() < 0.6:
+        pixels = _bent(rng, pixels, style.bend)
     if style.stretch:
         pixels = cv2.resize(pixels, None, fx=np.exp(rng.normal(0, style.stretch)), fy=1)
     sprite = posed(rng, pixels[:, :: rng.choice([-1, 1])], rng.uniform(*style.length_px))
