@@ -45,7 +45,9 @@ def train(
         str | None,
         typer.Option(help="A name in config/recipes, or a YAML file. With --from: fine-tune."),
     ] = None,
-    size: Annotated[str | None, typer.Option(help="nano, nano-wide, nano-detail or paper.")] = None,
+    size: Annotated[
+        str | None, typer.Option(help="nano, nano-wide, nano-detail, paper or teacher.")
+    ] = None,
     epochs: Annotated[int | None, typer.Option(help="Default: enough for the data.")] = None,
     batch: Annotated[int | None, typer.Option(help="Crops in each step.")] = None,
     learning_rate: float | None = None,
@@ -97,6 +99,9 @@ def train(
     with joined() as process:
         photos = run_training(photos, chosen, out, asked, process, ground_mm_per_px)
     if not process.leads:
+        return
+    if chosen.size == "teacher":
+        print(f"To learn from it, train with --set teacher={out / 'model.safetensors'}.")
         return
     model = out / "model.onnx"
     exported = export(

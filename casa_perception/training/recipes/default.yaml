@@ -16,7 +16,7 @@ tile_zoom: null # Cut frames into tiles after scaling them by this.
 epochs: null
 
 pathway: both # Of nano-detail, `detail` or `backbone` can learn alone, which is quicker.
-optimiser: adamw # muon learns more in a step where full convolutions start from nothing.
+optimiser: adamw # muon learns more in a step, but is slow on a CPU without bfloat16.
 batch: 12 # Crops in each step, over all processes together.
 learning_rate: 0.002 # The rate warms up to this, then follows a cosine down to a hundredth.
 backbone_rate_share: 0.2 # At the full rate it forgets ImageNet.
