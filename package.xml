@@ -17,7 +17,7 @@
 
   <!-- The Python libraries come from pip: see pyproject.toml. -->
   <exec_depend>ament_index_python</exec_depend>
-  <exec_depend>cv_bridge</exec_depend>
+  <test_depend>cv_bridge</test_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>

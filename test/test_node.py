@@ -239,7 +239,7 @@ def test_a_bad_setting_stops_the_start_with_its_cause(ros, setting, cause):
 def test_optional_outputs(ros, topic):
     package = pytest.importorskip(
         {
-            "image": "cv_bridge",
+            "image": "sensor_msgs",
             "points": "sensor_msgs_py.point_cloud2",
             "vision": "vision_msgs.msg",
         }[topic]
@@ -255,9 +255,9 @@ def test_optional_outputs(ros, topic):
         lambda: ros.hold_reason() == "" and len(heard) > 5, lambda: ros.answer(camera, image(SPOT))
     )
     if topic == "image":
-        assert (package.CvBridge().imgmsg_to_cv2(heard[-1])[270:330, 370:430] == (255, 0, 255)).all(
-            2
-        ).sum() > 100
+        assert (heard[-1].encoding, heard[-1].step) == ("bgr8", 3 * SPOT.shape[1])
+        picture = np.reshape(heard[-1].data, SPOT.shape)
+        assert (picture[270:330, 370:430] == (255, 0, 255)).all(2).sum() > 100
     elif topic == "points":
         assert heard[-1].header.frame_id == "map"
         assert package.read_points_list(heard[-1])[0].y == pytest.approx(0.83, abs=0.05)
@@ -270,7 +270,6 @@ def test_optional_outputs(ros, topic):
 
 
 def test_4k_frames_are_searched_in_windows_and_a_wrong_scale_is_told(ros):
-    pytest.importorskip("cv_bridge")
     ros.listen(Image, "detections/image")
     node = ros.start("perception_node", **FLYING, guard=False, ground_mm_per_px=2.0)
     camera, _ = ros.publisher(Image, "camera/image_raw"), Autopilot(ros, (3840, 2160))

@@ -34,14 +34,14 @@ class Result(NamedTuple):
 
 
 def _image(result: Result) -> Image:
-    from cv_bridge import CvBridge
-
     sure = result.found.reaching(result.rules.thresholds)
     picture = annotate(decode_frame(result.image), sure, result.rules.names, result.windows)
     if picture.size > _MOST_PICTURE_BYTES:
         picture = resize(picture, fitted_size(picture, *_SHRUNK_PICTURE_PX))
-    message = CvBridge().cv2_to_imgmsg(picture, "bgr8")
-    message.header = result.header
+    height, width = picture.shape[:2]
+    message = Image(header=result.header, height=height, width=width, encoding="bgr8")
+    message.step = 3 * width
+    message.data.frombytes(picture.tobytes())
     return message
 
 
@@ -81,7 +81,7 @@ class OptionalOutputs:
         self._results: NewestOnly[Result] = NewestOnly("viewers", self._publish)
         self._outputs: list[tuple[Any, Callable[[Result], Any]]] = []
         for topic, package, kind, build in (
-            ("detections/image", "cv_bridge", Image, _image),
+            ("detections/image", "sensor_msgs", Image, _image),
             ("detections/points", "sensor_msgs_py", PointCloud2, _points),
             ("detections/vision", "vision_msgs", None, _vision),
         ):

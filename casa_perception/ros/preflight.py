@@ -77,7 +77,8 @@ class Preflight:
 
     def _rate_and_age(self, kind: Input, camera: int) -> tuple[float, float]:
         arrived_s, stamps_s = np.transpose(self._arrivals[kind, camera])
-        return (len(arrived_s) - 1) / max(np.ptp(arrived_s), 1e-3), np.median(arrived_s - stamps_s)
+        span_s = max(float(np.ptp(arrived_s)), 1e-3)
+        return (len(arrived_s) - 1) / span_s, np.median(arrived_s - stamps_s)
 
     def _topic(self, kind: Input, camera: int, topic: str, max_age_s: float) -> Line:
         if not self._arrivals[kind, camera]:

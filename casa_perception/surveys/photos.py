@@ -40,7 +40,7 @@ def _tracks_deg(photos: Sequence[PhotoTags]) -> list[float]:
     # A leg is in a lane if it goes on from the one before it, or into the one after it.
     in_lane = np.r_[False, is_straight] | np.r_[is_straight, False]
     outgoing, incoming = np.r_[legs, legs[-1]], np.r_[legs[0], legs]
-    return list(np.where(np.r_[in_lane, False], outgoing, incoming))
+    return list(np.where(np.append(in_lane, False), outgoing, incoming))
 
 
 def _shots(photos: Sequence[PhotoTags], searcher: Searcher, hints: CameraHints) -> list[Shot]:

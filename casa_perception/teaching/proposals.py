@@ -115,7 +115,7 @@ def best_proposer(eye: Eye, models: Sequence[str], samples: Sequence[np.ndarray]
         for rgb, things in zip(samples, blobs, strict=True):
             found = detector.detect(rgb)
             sure = _distinct([found[found.scores >= _SURE_SCORE]])[0]
-            agreed += (overlaps(sure, things) > _SAME_THING_IOU).any(1).sum()
+            agreed += int((overlaps(sure, things) > _SAME_THING_IOU).any(1).sum())
             boxed += len(sure)
         least = max(1, _TRUSTED_PRECISION * boxed, _TRUSTED_RECALL * sum(map(len, blobs)))
         is_trusted = bool(agreed >= least)

@@ -56,7 +56,7 @@ def _cut(crop: Crop, outline: Outline) -> np.ndarray | None:
     alpha = 255 * (pieces == largest).astype(np.uint8)
     pixels = np.dstack([crop.rgb, alpha])[top : top + height, left : left + width]
     size_px = np.ceil(np.multiply((width, height), min(1, _KEPT_LENGTH_PX / length_px)))
-    return cv2.resize(pixels, size_px.astype(int), interpolation=cv2.INTER_AREA)
+    return cv2.resize(pixels, size_px.astype(int).tolist(), interpolation=cv2.INTER_AREA)
 
 
 def write_cut_outs(

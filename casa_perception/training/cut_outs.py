@@ -46,7 +46,8 @@ def _turned(rng: np.random.Generator, plant: _CutOut, zoom: float) -> np.ndarray
     matrix = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), scale)
     corners = plant.outline @ matrix[:, :2].T
     matrix[:, 2] = -corners.min(0)
-    return cv2.warpAffine(pixels, matrix, np.ptp(corners, axis=0).round().clip(1).astype(int))
+    size_px = np.ptp(corners, axis=0).round().clip(1).astype(int)
+    return cv2.warpAffine(pixels, matrix, size_px.tolist())
 
 
 class CutOuts:

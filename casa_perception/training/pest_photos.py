@@ -202,7 +202,7 @@ def composite(
 
     for _ in range(rng.poisson(style.decoys_per_photo)):
         lay(_decoy(rng, fields, style), rng.integers(0, size_px))
-    count = rng.integers(*style.animals_per_photo)
+    count = int(rng.integers(*style.animals_per_photo))
     centres = _rough_rows(rng, size_px, style.pitch_px)[:count] if style.pitch_px else None
     count = count if centres is None else len(centres)
     for index, class_id in enumerate(rng.integers(len(animals), size=count)):

@@ -11,7 +11,7 @@ from casa_perception.errors import CasaError, unknown_name
 # OpenCV's one model goes by two names in ROS, and drivers give either with any of its lengths.
 _COEFFICIENT_COUNTS = {"plumb_bob": 14, "rational_polynomial": 14, "equidistant": 4}
 # OpenCV's default of five steps leaves a wide lens's corners several pixels out.
-_UNDISTORT_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 60, 0.01)
+_UNDISTORT_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 60, 2e-6)
 
 
 def is_rectified(image_topic: str) -> bool:
@@ -97,10 +97,11 @@ class Lens:
         rays = np.ones((len(pixels), 3))
         if len(pixels):
             sensor = pixels * np.divide(self._window_px, size_px) + self._window_corner_px - 0.5
-            arguments = sensor[:, None], self._matrix, self._distortion
-            rays[:, :2] = (
-                cv2.fisheye.undistortPoints(*arguments)
-                if self._fisheye
-                else cv2.undistortPointsIter(*arguments, np.eye(3), np.eye(3), _UNDISTORT_UNTIL)
-            )[:, 0]
+            distorted = (sensor - self._matrix[:2, 2]) / self._matrix.diagonal()[:2]
+            arguments = distorted[:, None], np.eye(3), self._distortion
+            if self._fisheye:
+                rays[:, :2] = cv2.fisheye.undistortPoints(*arguments)[:, 0]
+            else:
+                # Of the calls that take a limit, only this one is alike in OpenCV 4 and 5.
+                rays[:, :2] = cv2.undistortImagePoints(*arguments, None, _UNDISTORT_UNTIL)[:, 0]
         return rays
