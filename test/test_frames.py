@@ -70,7 +70,7 @@ def test_every_encoding_gives_the_same_colours(encoding, padding):
     assert np.abs(pixels[8, [4, 20]].astype(int) - RGB[8, [4, 20]]).max() <= 2
 
 
-@pytest.mark.parametrize("encoding", ["bayer_rggb8", "bayer_bggr8"])
+@pytest.mark.parametrize("encoding", ["bgra8", "bayer_rggb8", "bayer_bggr8"])
 def test_cv_bridge_agrees(encoding):
     bridge = pytest.importorskip("cv_bridge").CvBridge()
     message = raw(encoding, ENCODED[encoding])

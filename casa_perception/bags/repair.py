@@ -1,8 +1,10 @@
 """Bag files that are compressed, or that lost their end to a power cut."""
 
 import struct
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 import apsw
 from mcap.exceptions import McapError
@@ -60,6 +62,15 @@ def _copy_mcap(source: Path, copy: Path) -> bool:
     return has_messages
 
 
+def _rows_before_the_cut(reading: apsw.Connection, table: str) -> Iterator[tuple[Any, ...]]:
+    try:
+        yield from reading.execute(f"SELECT * FROM {table}")
+    except apsw.IOError as error:
+        # Older versions of SQLite call a cut file corrupt instead.
+        if error.extendedresult != apsw.SQLITE_IOERR_SHORT_READ:
+            raise
+
+
 def _copy_sqlite(source: Path, copy: Path) -> bool:
     with (
         closing(apsw.Connection(str(source), apsw.SQLITE_OPEN_READONLY)) as reading,
@@ -74,7 +85,7 @@ def _copy_sqlite(source: Path, copy: Path) -> bool:
             for name in ("schema", "topics", "message_definitions", "messages"):
                 if name in definitions:
                     writing.execute(definitions[name])
-                    for row in reading.execute(f"SELECT * FROM {name}"):
+                    for row in _rows_before_the_cut(reading, name):
                         writing.execute(
                             f"INSERT INTO {name} VALUES ({','.join('?' * len(row))})", row
                         )
