@@ -32,7 +32,7 @@ COLOURS = np.array([(255, 0, 0), (0, 0, 255)], np.uint8)
 def small_recipe(*changes):
     tiny = ["input_px=[96, 96]", "crop_px=64", "epochs=3", "batch=3", "set_shares=null"]
     tiny.append("start=pests")
-    return load_recipe("pests-small", [*tiny, "finishing_share=0", *changes])
+    return load_recipe("pests-small", [*tiny, *changes])
 
 
 @pytest.fixture

@@ -60,7 +60,7 @@ def test_a_student_comes_to_give_its_teachers_answers_on_the_first_frames():
 def test_a_teacher_is_trained_and_then_teaches(data, tmp_path):  # noqa: F811
     Trainer(data, load_recipe("pests-teacher", TINY), tmp_path / "teacher").run(lambda *_: None)
     teacher = f"teacher={tmp_path / 'teacher' / 'model.safetensors'}"
-    recipe, losses = load_recipe("pests-large", [*TINY, teacher, "start=pests"]), []
+    recipe, losses = load_recipe("pests-taught", [*TINY, teacher, "start=pests"]), []
     Trainer(data, recipe, tmp_path / "student").run(lambda _, loss, __: losses.append(loss))
     assert min(losses) > 0.8 * recipe.teacher_weight
     learnt = load_checkpoint(tmp_path / "student" / "last.safetensors")[1]["live"]
@@ -80,7 +80,7 @@ def test_a_teacher_is_trained_and_then_teaches(data, tmp_path):  # noqa: F811
 def test_a_teacher_that_cannot_teach_is_refused(data, tmp_path, teacher, weight, cause):  # noqa: F811
     changes = [*TINY, f"teacher={ROOT / teacher}", f"teacher_weight={weight}"]
     with pytest.raises(CasaError, match=cause):
-        Trainer(data, load_recipe("pests-large", changes), tmp_path / "run")
+        Trainer(data, load_recipe("pests-taught", changes), tmp_path / "run")
 
 
 def test_a_mixed_up_view_shows_and_labels_both_photos(data):  # noqa: F811

@@ -264,6 +264,6 @@ if __name__ == "__main__":
     write_pest_photos(given.out / "large", *sources, "valid", 50, _LARGE, given.close_ups)
     write_pest_photos(given.out / "large", *sources, "train", 2000, _LARGE, given.close_ups)
     write_pest_photos(given.out / "small", *sources, "valid", 150)
-    write_pest_photos(given.out / "small", *sources, "train", 8000, _SMALL)
+    write_pest_photos(given.out / "small", *sources, "train", 2000, _SMALL)
     write_pest_photos(given.out / "packed", *sources, "valid", 5, _PACKED)
     write_pest_photos(given.out / "packed", *sources, "train", 2000, _PACKED)

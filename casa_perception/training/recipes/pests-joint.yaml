@@ -2,12 +2,12 @@
 # head learns which of them is to speak.
 input_px: [320, 320]
 crop_px: 320
-epochs: 2
-batch: 128
-learning_rate: 0.0004
+epochs: 1
+batch: 8
+learning_rate: 0.0005
 frozen_share: 1.0
 finishing_share: 1.0
-teacher_weight: 15
+class_weight: 0.5
 exact_share: 0.5
 mosaic_share: 0.2
 bayer_share: 0.1

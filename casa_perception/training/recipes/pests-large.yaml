@@ -1,19 +1,22 @@
-# The second stage of the shipped `pests`. The backbone's pathway gives up P2, P3 and DASA, and learns
-# from a teacher. The sets are agropest-12 and the large, small and packed composites.
+# The second stage of the shipped `pests`, on agropest-12 and the large, small and packed composites.
+# The backbone's pathway gives up P2, P3 and DASA, and learns crowds and bare ground.
 reshape: true
 size: nano-detail
 dasa: false
 pathway: backbone
 input_px: [320, 320]
 crop_px: 320
-epochs: 80
+epochs: 5
 optimiser: muon
-batch: 224
-finishing_share: 0.06
-teacher_weight: 15
-zoom_range: [0.6, 1.6]
-mosaic_share: 0.45
-mixup_share: 0.25
+batch: 10
+learning_rate: 0.0012
+backbone_rate_share: 0.07
+backbone_statistics: false
+frozen_share: 0.08
+start_blend: 0.6
+finishing_share: 0.1
+quantisation_aware: false
+mosaic_share: 0.35
+mixup_share: 0.1
 bayer_share: 0.05
 set_shares: [0.82, 0.15, 0.025, 0.005]
-background_share: 0.1

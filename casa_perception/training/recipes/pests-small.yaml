@@ -2,18 +2,19 @@
 pathway: detail
 input_px: [320, 320]
 crop_px: 224
-epochs: 60
+epochs: 45
 optimiser: muon
-batch: 96
-learning_rate: 0.006
-finishing_share: 0.04
+batch: 16
+learning_rate: 0.004
+finishing_share: 0
 class_weight: 4
 box_teacher_weight: 16
 zoom_range: [0.9, 1.2]
-exact_share: 0.7
+exact_share: 0.8
 mosaic_share: 0
 cutout_share: 0
+noise_share: 0.1
 flight_blur_share: 0
-bayer_share: 0.35
-set_shares: [0.06, 0.02, 0.37, 0.55]
-background_share: 0.15
+bayer_share: 0.25
+set_shares: [0.04, 0.01, 0.25, 0.7]
+background_share: 0.1

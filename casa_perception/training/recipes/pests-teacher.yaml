@@ -1,4 +1,5 @@
-# The teacher of `pests-large`: DINOv2 base, fine-tuned to find the animals. It needs a GPU.
+# The teacher of `pests-taught`: DINOv2 base, fine-tuned to find the animals. It needs a GPU.
+# It has never run at this size.
 size: teacher
 dasa: false
 acg: false
