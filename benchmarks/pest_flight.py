@@ -36,8 +36,8 @@ _APART_M, _APART_JITTER_M = 3.0, 0.25
 _SHADOW_PX, _SHADOW_DARKNESS = 2, 0.3
 _CAMERA = {"frame_px": (3840, 2160), "frame_rate_hz": 7, "exposure_s": 5e-4, "encoding": "bayer"}
 # The guard holds over soy for its signs, and a hold would hide what the model does.
-# Two cores need most of a second for the last look round a pulse.
-RIG = {"armed": True, "guard": False, "max_frame_age_s": 1.0}
+# Two cores need over a second for the last look round a pulse.
+RIG = {"armed": True, "guard": False, "max_frame_age_s": 2.0, "min_object_score": 0.3}
 
 Result = dict[str, Any]
 Lay = Callable[[np.random.Generator, np.ndarray], np.ndarray]
@@ -131,9 +131,9 @@ def print_row(title: str, flights: Sequence[Result], bare: Sequence[Result] = ()
 
 def main() -> None:
     parser = parser_for_animals(__doc__)
-    parser.add_argument("--speed", type=float, default=1.5, help="In m/s.")
+    parser.add_argument("--speed", type=float, default=1.2, help="In m/s.")
     parser.add_argument("--height", type=float, default=3.0, help="In m.")
-    parser.add_argument("--mm-per-px", type=float, default=1.25, help="The scale of the search.")
+    parser.add_argument("--mm-per-px", type=float, default=1.6, help="The scale of the search.")
     parser.add_argument("--per-m2", type=float, help="Scatter so many animals, not 3 m apart.")
     parser.add_argument("--flights", type=int, default=2, help="Over each field.")
     given = parser.parse_args()

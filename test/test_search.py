@@ -180,16 +180,21 @@ def test_a_pulse_is_withheld_and_counted_unless_its_surroundings_are_searched_ag
 
 
 @pytest.mark.parametrize(
-    ("frame_rate_hz", "settings"),
-    [(15, {"ground_mm_per_px": 1.45}), (7, {"ground_mm_per_px": 1.25, "max_frame_age_s": 1})],
+    ("frame_rate_hz", "window_s", "settings"),
+    [
+        (15, 0.003, {"ground_mm_per_px": 1.45}),
+        (7, 0.003, {"ground_mm_per_px": 1.25, "max_frame_age_s": 1}),
+        (7, 0.012, {"ground_mm_per_px": 1.6, "max_frame_age_s": 2}),
+    ],
+    ids=["quick frames", "slow frames", "new ground takes half of the windows"],
 )
-def test_a_last_look_that_takes_several_frames_begins_in_time(frame_rate_hz, settings):
+def test_a_last_look_that_takes_several_frames_begins_in_time(frame_rate_hz, window_s, settings):
     model = WITH_BEES.model_copy(update={"input_width_px": 320, "input_height_px": 320})
     plan = FlightPlan(seconds=6, speed_m_s=1.5, frame_px=(3840, 2160), frame_rate_hz=frame_rate_hz)
     simulator = Simulator(plan, Settings())
     simulator.ground.plants[:] = [Plant(x_m, 0.2, 0.015, "leaf_spot") for x_m in (3.5, 7)]
     events = fly(simulator, Settings().cameras, None)
-    summary = flown(events, model, Timing(window_s=0.003), **settings)[0]
+    summary = flown(events, model, Timing(window_s=window_s), **settings)[0]
     assert summary["hits"] == 2 and not summary["unsprayed"]
 
 

@@ -11,7 +11,7 @@ from casa_perception.searching.layout import Layout
 from casa_perception.searching.ledger import Ledger
 from casa_perception.searching.pace import Pace
 from casa_perception.searching.view import Grid
-from casa_perception.searching.vigil import Vigil, last_look_windows
+from casa_perception.searching.vigil import Vigil, last_look_steps
 from casa_perception.searching.wants import Course, Need, ground_in_view, suspects
 from casa_perception.settings.declaration import Settings
 from casa_perception.spraying.dosing import Burst
@@ -72,8 +72,7 @@ class Search:
         # Every look must fit between the far edge of the view and the boom.
         pace.add_plan(0 if has_animals else ground.depth_m / course.looks / speed_m_s)
         if has_animals:
-            window_count = last_look_windows(scene.settings, course.veto_m, self._window_m2)
-            look_steps = math.ceil(window_count / pace.most_windows)
+            look_steps = last_look_steps(course, self._window_m2, step_s, pace.most_windows)
             ground.needs[Need.VETO] = self._vigil.add_view(
                 camera, viewpoint, ground, scene, coming, course, step_s, look_steps
             )

@@ -1,5 +1,6 @@
 """For a model that protects a class: when the ground round each pulse was last searched."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -29,6 +30,14 @@ def last_look_windows(settings: Settings, veto_m: float, window_m2: float) -> fl
     margins_m = 2 * (veto_m + _SLACK_M)
     area_m2 = (settings.swath_width_m + margins_m) * (settings.fan_length_m + margins_m)
     return area_m2 / (_OWN_SHARE * window_m2)
+
+
+def last_look_steps(course: Course, window_m2: float, step_s: float, most_windows: int) -> int:
+    """How many frames that look takes, with the windows that new ground leaves to it."""
+    settings, stride_m = course.settings, abs(course.swath.speed_m_s) * step_s
+    new_m2 = stride_m * (settings.swath_width_m + 2 * (course.veto_m + _SLACK_M))
+    spare_windows = max(most_windows - new_m2 / (_OWN_SHARE * window_m2), 1)
+    return math.ceil(last_look_windows(settings, course.veto_m, window_m2) / spare_windows)
 
 
 def _foreseen(scene: Scene, course: Course, until_s: float) -> Landings:
