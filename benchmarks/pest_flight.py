@@ -37,7 +37,9 @@ _SHADOW_PX, _SHADOW_DARKNESS = 2, 0.3
 _CAMERA = {"frame_px": (3840, 2160), "frame_rate_hz": 7, "exposure_s": 5e-4, "encoding": "bayer"}
 # The guard holds over soy for its signs, and a hold would hide what the model does.
 # Two cores need over a second for the last look round a pulse.
-RIG = {"armed": True, "guard": False, "max_frame_age_s": 2.0, "min_object_score": 0.3}
+RIG = {"armed": True, "guard": False, "max_frame_age_s": 2.0}
+# A small animal's score is spread over many classes, and the default min_score hides most of them.
+RIG |= {"min_score": 0.01, "min_object_score": 0.3}
 
 Result = dict[str, Any]
 Lay = Callable[[np.random.Generator, np.ndarray], np.ndarray]
