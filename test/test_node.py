@@ -284,6 +284,7 @@ def test_4k_frames_are_searched_in_windows_and_a_wrong_scale_is_told(ros):
 
     ros.wait(lambda: ros.hold_reason() == "" and runs() and ros.heard["detections/image"], send)
     assert ros.heard["detections/image"][-1].width == 1280
+    assert {v.key: v.value for v in ros.diagnostic("spraying")[-1].values}["sprayed"].isdigit()
     assert "searched at 2 mm per pixel" in ros.log(node)
     # This lens is wide, so even 4K is too coarse.
     ros.wait(lambda: "the camera gives 3.4 mm" in ros.log(node), send)

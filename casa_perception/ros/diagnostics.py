@@ -71,6 +71,7 @@ class Diagnostics:
             "late_targets": counts.late_targets,
             "gnss_error_m": f"{state.earth.error_m:.2f}" if state.earth else "",
         }
+        values["sprayed"] = counts.sprayed.total()
         values |= {f"unsprayed_{why}": count for why, count in values.pop("unsprayed").items()}
         return self._status("spraying", level, message, values)
 
