@@ -67,7 +67,7 @@ def _rows_before_the_cut(reading: apsw.Connection, table: str) -> Iterator[tuple
         yield from reading.execute(f"SELECT * FROM {table}")
     except apsw.IOError as error:
         # Older versions of SQLite call a cut file corrupt instead.
-        if error.extendedresult != apsw.SQLITE_IOERR_SHORT_READ:
+        if getattr(error, "extendedresult", None) != apsw.SQLITE_IOERR_SHORT_READ:
             raise
 
 
