@@ -408,6 +408,7 @@ def test_pests_spares_a_real_bee_and_sprays_the_real_weevil_further_on(ros, agro
         "perception_node",
         model="pests",
         ground_mm_per_px=0.0,
+        max_target_m=3.0,
         guard=False,
         camera_tilt_deg=0,
         boom_forward_m=-1.0,
