@@ -4,10 +4,12 @@ import gc
 import logging
 import signal
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
 import rclpy
+from rclpy.duration import Duration
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.publisher import Publisher, PublisherEventCallbacks
@@ -18,6 +20,9 @@ from casa_perception.errors import NEEDS_OPERATOR, CasaError
 from casa_perception.inference.allocator import release_freed_memory, reuse_large_buffers
 from casa_perception.ros.dds_profile import choose_dds_profile
 from casa_perception.ros.shared_memory import remove_dead_segments
+
+# Fast DDS asks for acknowledgements only every 3 s, so the wait mostly runs to this limit.
+_LAST_WORDS_S = 0.3
 
 
 class ClosingNode(Node):
@@ -39,6 +44,12 @@ class ClosingNode(Node):
         return float(self.get_clock().now().nanoseconds * 1e-9)
 
     def close(self) -> None: ...
+
+    def deliver_last_words(self) -> None:
+        """A busy subscriber loses what it has not received when the publisher goes."""
+        until_s = time.monotonic() + _LAST_WORDS_S
+        for publisher in self.publishers:
+            publisher.wait_for_all_acked(Duration(seconds=max(until_s - time.monotonic(), 0)))
 
 
 def prepare_for_large_frames(sends_frames: bool = True) -> None:
@@ -67,6 +78,7 @@ def run(make_node: Callable[[], ClosingNode], sends_frames: bool = False) -> Non
                 executor.spin_once(timeout_sec=0.1)
         finally:
             node.close()
+            node.deliver_last_words()
             node.destroy_node()
     except CasaError as error:
         print(f"error: {error}", file=sys.stderr)
