@@ -10,13 +10,16 @@ from casa_perception.errors import CasaError
 
 def _build_and_prove(name: str) -> None:
     from casa_perception.inference.agreement import compare_boxes
-    from casa_perception.inference.backend_choice import open_backend, open_tensorrt
+    from casa_perception.inference.backend_choice import open_networks, open_tensorrt
     from casa_perception.inference.model_file import read_model
 
     model = read_model(name)
-    gpu = open_tensorrt(model)
+    gpu = open_tensorrt(model.graph, model.info.reference)
     print(f"{name}: the engine reproduces the model's stored reference.")
-    cpu = open_backend(model, "openvino")
+    if model.namer:
+        open_tensorrt(model.namer.graph, model.namer.reference)
+        print(f"{name}: the namer's engine reproduces its own.")
+    cpu = open_networks(model, "openvino").searcher
     try:
         agreement = compare_boxes(gpu, cpu, model.info)
     except CasaError:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from casa_perception.errors import CasaError
-from casa_perception.inference.backend import Backend, find_boxes
+from casa_perception.inference.backend import Backend
 from casa_perception.inference.cells import STRIDES_PX, Detections
 from casa_perception.inference.model_file import ModelInfo
+from casa_perception.inference.networks import Networks
 from casa_perception.inference.tiles import box_areas, shared_parts
 
 _MIN_SCORE, _SURE_SHARE = 0.01, 0.2
@@ -48,7 +49,7 @@ def compare_boxes(first: Backend, second: Backend, info: ModelInfo) -> Agreement
     for shift_px in ((0, 0), (STRIDES_PX[-1], 0), (0, STRIDES_PX[-1])):
         frame = np.roll(info.reference.frame(), shift_px, axis=(0, 1))
         seen = [
-            (each, find_boxes(each, frame, False, _MIN_SCORE, None)) for each in (first, second)
+            (each, Networks(each).find_boxes(frame, False, _MIN_SCORE)) for each in (first, second)
         ]
         for (finder, found), (other, others) in permutations(seen):
             sure = found.reaching(sure_scores)

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Literal, get_args
 from casa_perception.errors import CasaError, unknown_name
 from casa_perception.inference.backend import Backend, core_count
 from casa_perception.inference.model_file import ModelFile
+from casa_perception.inference.networks import Networks
+from casa_perception.inference.reference import Reference
 
 if TYPE_CHECKING:
     from casa_perception.inference.tensorrt_backend import TensorRtBackend
@@ -35,12 +37,12 @@ def _remedy(error: ImportError) -> str:
     return "In the checkout, run: pip install '.[tensorrt]'"
 
 
-def open_tensorrt(model: ModelFile) -> "TensorRtBackend":
+def open_tensorrt(graph: bytes, reference: Reference) -> "TensorRtBackend":
     try:
         from casa_perception.inference.tensorrt_backend import TensorRtBackend
     except ImportError as error:
         raise CasaError(f"TensorRT cannot run here: {error}. {_remedy(error)}") from error
-    return TensorRtBackend(model)
+    return TensorRtBackend(graph, reference)
 
 
 def _should_use_tensorrt() -> bool:
@@ -59,20 +61,31 @@ def _is_for_gpu(name: BackendName) -> bool:
     return name == "tensorrt" or (name == "auto" and _should_use_tensorrt())
 
 
-def open_backend(model: ModelFile, name: BackendName, threads: int | None = None) -> Backend:
+def _open_backend(
+    graph: bytes, reference: Reference, name: BackendName, threads: int | None
+) -> Backend:
     if name not in get_args(BackendName):
         raise unknown_name("back end", name, get_args(BackendName))
     if _is_for_gpu(name):
-        return open_tensorrt(model)
+        return open_tensorrt(graph, reference)
     from casa_perception.inference.openvino_backend import OpenVinoBackend
 
-    return OpenVinoBackend(model.graph, model.info.reference, threads)
+    return OpenVinoBackend(graph, reference, threads)
 
 
-def open_copies(model: ModelFile, name: BackendName, most: int) -> list[Backend]:
-    """Back ends that share out the CPU's cores. There are none for a GPU or a single core."""
+def open_networks(model: ModelFile, name: BackendName, threads: int | None = None) -> Networks:
+    searcher = _open_backend(model.graph, model.info.reference, name, threads)
+    if model.namer is None:
+        return Networks(searcher)
+    return Networks(
+        searcher, _open_backend(model.namer.graph, model.namer.reference, name, threads)
+    )
+
+
+def open_copies(model: ModelFile, name: BackendName, most: int) -> list[Networks]:
+    """Copies that share out the CPU's cores. There are none for a GPU or a single core."""
     cores = core_count()
     count = min(cores, most)
     if count < 2 or _is_for_gpu(name):
         return []
-    return [open_backend(model, "openvino", cores // count) for _ in range(count)]
+    return [open_networks(model, "openvino", cores // count) for _ in range(count)]

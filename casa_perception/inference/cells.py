@@ -59,6 +59,28 @@ def first_class_column(cells: np.ndarray) -> int:
     return 4 + guess_count(cells)
 
 
+def to_scores(logits: np.ndarray) -> np.ndarray:
+    return np.asarray(1 / (1 + np.exp(-logits)))
+
+
+def to_logits(scores: np.ndarray | float) -> np.ndarray:
+    return np.asarray(np.log(scores / (1 - scores)))
+
+
+def cell_boxes(
+    cells: np.ndarray,
+    chosen: np.ndarray,
+    grid: np.ndarray,
+    fitted_size_px: tuple[int, int],
+    source_size_px: tuple[int, int],
+) -> np.ndarray:
+    """The chosen cells' boxes, in the source's pixels. Sizes are width, height."""
+    centres = grid[chosen - len(cells)]
+    boxes = centres[:, (0, 1, 0, 1)] + cells[chosen, :4] * (-1.0, -1.0, 1.0, 1.0) * centres[:, 2:]
+    limits = np.array(source_size_px * 2)
+    return np.asarray(np.minimum(np.maximum(boxes * (limits / (fitted_size_px * 2)), 0), limits))
+
+
 def decode_cells(
     cells: np.ndarray,
     grid: np.ndarray,
@@ -66,21 +88,18 @@ def decode_cells(
     fitted_size_px: tuple[int, int],
     source_size_px: tuple[int, int],
 ) -> Detections:
-    """Boxes of the cells that reach `min_score`. Sizes are width, height."""
-    least_logit = np.log(min_score / (1 - min_score))
+    """Boxes of the cells that reach `min_score`."""
+    least_logit = to_logits(min_score)
     likely = np.flatnonzero(cells[:, 4] >= least_logit)
     guesses = guess_count(cells)
     logits = cells[likely, 4 : 4 + guesses].astype(np.float64).ravel()
     order = np.argsort(-logits, kind="stable")[: min(MAX_DETECTIONS, (logits >= least_logit).sum())]
     chosen, guess = likely[order // guesses], order % guesses
-    centres = grid[chosen - len(cells)]
-    boxes = centres[:, (0, 1, 0, 1)] + cells[chosen, :4] * (-1.0, -1.0, 1.0, 1.0) * centres[:, 2:]
-    limits = np.array(source_size_px * 2)
-    boxes = np.minimum(np.maximum(boxes * (limits / (fitted_size_px * 2)), 0), limits)
+    boxes = cell_boxes(cells, chosen, grid, fitted_size_px, source_size_px)
     class_ids = (
         np.zeros_like(chosen)
         if guesses == 1
         else cells[chosen, first_class_column(cells) + guess].astype(np.int64)
     )
-    found = Detections(boxes, 1 / (1 + np.exp(-logits[order])), class_ids)
+    found = Detections(boxes, to_scores(logits[order]), class_ids)
     return found[(boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])]

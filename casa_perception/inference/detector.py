@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from casa_perception.errors import CasaError
-from casa_perception.inference.backend import find_boxes
-from casa_perception.inference.backend_choice import BackendName, open_backend, open_copies
+from casa_perception.inference.backend_choice import BackendName, open_copies, open_networks
 from casa_perception.inference.cells import Detections, no_boxes
 from casa_perception.inference.crew import MOST_COPIES, Crew
 from casa_perception.inference.frames import CompressedFrame, open_frame
@@ -69,10 +68,11 @@ class Detector:
         self.info = file.info
         self.min_score = min_score
         self.tile_zoom = chosen_zoom(file.info.tile_zoom, tiles)
-        self.backend = open_backend(file, backend, threads)
+        self.networks = open_networks(file, backend, threads)
+        self.backend = self.networks.searcher
         has_windows = file.info.search_mm_per_px(ground_mm_per_px) is not None
         copies = open_copies(file, backend, MOST_COPIES) if has_windows else []
-        self._crew = Crew(copies or [self.backend])
+        self._crew = Crew(copies or [self.networks])
 
     @classmethod
     def of(cls, settings: Settings) -> "Detector":
@@ -127,7 +127,7 @@ class Detector:
     def detect_frame(self, frame: Frame) -> Detections:
         """Boxes are in the camera's pixels."""
         shrinkage, zoom = frame.size_px[0] / frame.pixels.shape[1], self.tile_zoom
-        found = find_boxes(
-            self.backend, frame.pixels, frame.bgr, self.min_score, zoom and zoom * shrinkage
+        found = self.networks.find_boxes(
+            frame.pixels, frame.bgr, self.min_score, zoom and zoom * shrinkage
         )
         return found.scaled(shrinkage)

@@ -14,7 +14,7 @@ from casa_perception.inference.reference import Reference
 from casa_perception.inference.roles import Role, version_1_role
 from casa_perception.settings.loading import parsed
 
-METADATA_KEY = "casa_perception"
+METADATA_KEY, NAMER_KEY = "casa_perception", "casa_perception.namer"
 INPUT_NAME, OUTPUT_NAME = "frame", "cells"
 SHIPPED_FOLDER = Path(__file__).parents[1] / "models"
 _METADATA_FIELD = 14  # ModelProto.metadata_props, whose entries are a key (1) and a value (2).
@@ -64,11 +64,19 @@ class ModelInfo(BaseModel, frozen=True):
         return self
 
 
+class StoredNamer(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
+    """A second ONNX graph, which names small objects. It rides in the first one's metadata."""
+
+    graph: bytes
+    reference: Reference
+
+
 @dataclass(frozen=True)
 class ModelFile:
     path: Path
     graph: bytes
     info: ModelInfo
+    namer: StoredNamer | None
 
 
 def find_model(model: str | Path) -> Path:
@@ -82,15 +90,17 @@ def find_model(model: str | Path) -> Path:
     raise unknown_name("model", str(model), shipped)
 
 
-def _metadata(graph: bytes) -> dict[bytes, bytes]:
+def _metadata(graph: bytes) -> dict[str, str]:
     """Read as plain protobuf, since importing onnx would double the node's start."""
 
     def fields(message: bytes, number: int) -> list[bytes]:
         found = UnknownFieldSet(Empty.FromString(message))
         return [f.data for f in found if f.field_number == number and isinstance(f.data, bytes)]
 
-    entries = fields(graph, _METADATA_FIELD)
-    return {b"".join(fields(entry, 1)): b"".join(fields(entry, 2)) for entry in entries}
+    def text(entry: bytes, number: int) -> str:
+        return b"".join(fields(entry, number)).decode(errors="replace")
+
+    return {text(entry, 1): text(entry, 2) for entry in fields(graph, _METADATA_FIELD)}
 
 
 def read_model(model: str | Path) -> ModelFile:
@@ -102,8 +112,10 @@ def read_model(model: str | Path) -> ModelFile:
     graph = path.read_bytes()
     remedy = "`casa export` makes one from a checkpoint."
     try:
-        text = _metadata(graph)[METADATA_KEY.encode()].decode(errors="replace")
-        return ModelFile(path, graph, parsed(ModelInfo, text, str(path)))
+        texts = _metadata(graph)
+        info = parsed(ModelInfo, texts[METADATA_KEY], str(path))
+        namer = parsed(StoredNamer, texts[NAMER_KEY], str(path)) if NAMER_KEY in texts else None
+        return ModelFile(path, graph, info, namer)
     except DecodeError as error:
         raise CasaError(f"{path} is cut short or is not an ONNX model. {remedy}") from error
     except KeyError as error:

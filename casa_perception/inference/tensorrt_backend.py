@@ -7,24 +7,25 @@ from casa_perception.errors import CasaError
 from casa_perception.inference.backend import check_reference
 from casa_perception.inference.compiled_cache import load_or_build
 from casa_perception.inference.cuda import Gpu
-from casa_perception.inference.model_file import INPUT_NAME, OUTPUT_NAME, ModelFile
+from casa_perception.inference.model_file import INPUT_NAME, OUTPUT_NAME
+from casa_perception.inference.reference import Reference
 from casa_perception.inference.tensorrt_engine import build_engine, cache_path, start
 from casa_perception.inference.tensorrt_layers import LayerCounts, count_layers
 
 
 class TensorRtBackend:
-    def __init__(self, model: ModelFile) -> None:
+    def __init__(self, graph: bytes, reference: Reference) -> None:
         self._gpu = Gpu()
         self._runtime = start(trt.Runtime)
         self.description = f"TensorRT {trt.__version__} INT8 on {self._gpu.identity}"
-        self.engine_path = cache_path(model.graph, self._gpu.identity)
+        self.engine_path = cache_path(graph, self._gpu.identity)
         load_or_build(
             self.engine_path,
-            lambda engine: self._load(engine, model),
-            lambda: build_engine(model.graph),
+            lambda engine: self._load(engine, reference),
+            lambda: build_engine(graph),
         )
 
-    def _load(self, engine: bytes, model: ModelFile) -> None:
+    def _load(self, engine: bytes, reference: Reference) -> None:
         gpu = self._gpu
         self._engine = self._runtime.deserialize_cuda_engine(engine)
         context = None if self._engine is None else self._engine.create_execution_context()
@@ -48,7 +49,7 @@ class TensorRtBackend:
         self._context, self._graph = context, gpu.capture(enqueue)
         self.canvas: np.ndarray = frames[0]
         self._cells: np.ndarray = cells[0]
-        check_reference(self, model.info.reference)
+        check_reference(self, reference)
 
     def run(self) -> np.ndarray:
         self._gpu.replay(self._graph)

@@ -5,16 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from casa_perception.inference.backend import Backend
-from casa_perception.inference.cells import (
-    MAX_DETECTIONS,
-    Detections,
-    cell_grid,
-    decode_cells,
-    no_boxes,
-)
-from casa_perception.inference.pixels import Frame
-from casa_perception.inference.resize import draw_into
+from casa_perception.inference.cells import MAX_DETECTIONS, Detections, no_boxes
 from casa_perception.inference.tiles import merge_tiles
 
 
@@ -47,19 +38,6 @@ def are_same(one: Windows | None, other: Windows | None) -> bool:
     if one is None or other is None:
         return one is other
     return one.is_examined == other.is_examined and all(map(np.array_equal, one[:2], other[:2]))
-
-
-def search_window(
-    backend: Backend,
-    part: Frame,
-    size_px: tuple[int, int],
-    zoomed_px: tuple[int, int],
-    min_score: float,
-) -> Detections:
-    """Boxes count from the corner of a window of `size_px`, whose pixels may be shrunk already."""
-    draw_into(backend.canvas, part.pixels, part.bgr, zoomed_px)
-    grid = cell_grid(*backend.canvas.shape[:2])
-    return decode_cells(backend.run(), grid, min_score, zoomed_px, size_px)
 
 
 def merge_windows(

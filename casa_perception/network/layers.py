@@ -1,6 +1,16 @@
-"""Convolution blocks that the parts share. ReLU throughout, since it quantises well."""
+"""Steps and blocks that the parts share. ReLU throughout, since it quantises well."""
 
-from torch import nn
+from torch import Tensor, nn
+
+_PIXEL_MEAN, _PIXEL_SPREAD = 128.0, 58.0
+
+
+def centred(pixels: Tensor) -> Tensor:
+    return (pixels - _PIXEL_MEAN) / _PIXEL_SPREAD
+
+
+def normalised(frames: Tensor) -> Tensor:
+    return centred(frames.float().permute(0, 3, 1, 2))
 
 
 def conv_bn(

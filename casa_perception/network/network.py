@@ -12,12 +12,12 @@ from casa_perception.network.dasa import Dasa
 from casa_perception.network.detail import detail_pathway
 from casa_perception.network.head import Branch, Cells, as_cells
 from casa_perception.network.hfpn import CoarsePyramid, HfpnNano, Pyramid
+from casa_perception.network.layers import centred, normalised
 from casa_perception.network.max_filter import ALL_LEVELS
+from casa_perception.network.namer import Namer
 from casa_perception.network.sizes import Architecture
 from casa_perception.network.transformer import TransformerBackbone
 
-PIXEL_MEAN = 128.0
-PIXEL_SPREAD = 58.0
 _LEAST_SCORE = 1e-6
 _MOST_GUESSES = 4
 # Up to so many cells times classes, every class costs no more time than choosing the likeliest.
@@ -51,14 +51,6 @@ class Predictions(NamedTuple):
     has_detail: bool
 
 
-def _centred(pixels: Tensor) -> Tensor:
-    return (pixels - PIXEL_MEAN) / PIXEL_SPREAD
-
-
-def normalised(frames: Tensor) -> Tensor:
-    return _centred(frames.float().permute(0, 3, 1, 2))
-
-
 class CasaYolo(nn.Module):
     """Takes RGB frames of shape (batch, height, width, 3), 0 to 255, sides a multiple of 32."""
 
@@ -90,12 +82,14 @@ class CasaYolo(nn.Module):
             if class_count > 1
             else None
         )
+        has_namer = architecture.look_px and class_count > 1
+        self.namer = Namer(architecture, class_count, pretrained) if has_namer else None
 
     def features(self, frames: Tensor, pathway: Pathway = "both") -> Features:
         fine = []
         if self.detail and pathway != "backbone":
             # In the other order, since OpenVINO transposes an image twice if two layers share it.
-            fine = [self.detail(_centred(frames.float()).permute(0, 3, 1, 2))]
+            fine = [self.detail(centred(frames.float()).permute(0, 3, 1, 2))]
         if pathway == "detail":
             return Features([], fine, [])
         stages = self.backbone(normalised(frames))

@@ -23,6 +23,8 @@ class Architecture:
     """Without HFPN-Nano the neck is a plain pyramid, P3 to P5."""
     detail: tuple[tuple[int, ...], ...] = ()
     """The stages of a detail pathway. With one, that gives P3, and the neck only P4 and P5."""
+    look_px: int = 0
+    """The side of the namer's input, in a model of several classes. With 0 there is no namer."""
 
 
 _NANO = Architecture(
@@ -37,10 +39,11 @@ _NANO = Architecture(
 _NANO_WIDE = replace(_NANO, stage_depths=(2, 2, 6, 6, 1), inner_share=1.0, widths=(16, 48, 96, 128))
 _NANO_DETAIL = replace(
     _NANO_WIDE,
-    widths=(0, 96, 96, 128),
+    widths=(0, 48, 96, 128),
     head_depths=(0, 0, 2, 2),
     hfpn=False,
-    detail=((16,), (48,), (64, 64, 64, 64, 64)),
+    detail=((16,), (32,), (48, 48, 48)),
+    look_px=96,
 )
 SIZES = {
     "nano": _NANO,
@@ -50,8 +53,9 @@ SIZES = {
         _NANO_DETAIL,
         backbone="vit_base_patch14_dinov2.lvd142m",
         stage_depths=(),
-        widths=(0, 96, 256, 256),
+        widths=(0, 48, 256, 256),
         attended_levels=(),
+        look_px=0,
         separable=False,
     ),
     "paper": Architecture(

@@ -6,9 +6,8 @@ import numpy as np
 
 from casa_perception.inference.cells import Detections
 from casa_perception.inference.detector import Detector
-from casa_perception.inference.pixels import Frame
 from casa_perception.inference.tiles import tile_spans
-from casa_perception.inference.windows import merge_windows, search_window
+from casa_perception.inference.windows import merge_windows
 
 
 def as_rows(found: Detections) -> np.ndarray:
@@ -45,9 +44,7 @@ class Tiling:
         """
         detector, (width, height) = self._detector, self._zoomed_px.tolist()
         tile_px = self.window(0, 0)[2:]
-        return search_window(
-            detector.backend, Frame(rgb, False), tile_px, (width, height), detector.min_score
-        )
+        return detector.networks.boxes_in(rgb, False, tile_px, (width, height), detector.min_score)
 
     def merged(self, tiles: Sequence[tuple[int, int]], found: Sequence[Detections]) -> Detections:
         """One box for each plant in those tiles, which are given by row and column."""

@@ -10,7 +10,7 @@ from huggingface_hub import try_to_load_from_cache
 
 from casa_perception.errors import CasaError
 from casa_perception.network.backbone import from_timm
-from casa_perception.network.network import normalised
+from casa_perception.network.layers import normalised
 from casa_perception.training.precision import quickest_dtype
 from casa_perception.training.teacher import PLAIN_TEACHER
 

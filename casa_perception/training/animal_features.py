@@ -13,7 +13,7 @@ import torch
 
 from casa_perception.files import replacing
 from casa_perception.network.backbone import from_timm
-from casa_perception.network.network import normalised
+from casa_perception.network.layers import normalised
 from casa_perception.simulation.sprites import stamp
 from casa_perception.training.box_features import FEATURE_COUNT
 from casa_perception.training.pest_photos import FEATURES_FILE, read_animals

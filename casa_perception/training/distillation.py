@@ -6,11 +6,9 @@ from torch.nn import functional
 
 from casa_perception.network.network import CasaYolo, Features
 from casa_perception.training.batches import Batch
-from casa_perception.training.box_features import FEATURE_COUNT
 
 _STRIDE_PX = 16
 _OBJECT_WEIGHT = 4.0
-_P3_STRIDE_PX, _LONGEST_ON_P3_PX = 8, 56
 
 
 class Imitation(nn.Module):
@@ -34,20 +32,3 @@ class Imitation(nn.Module):
             likeness = functional.cosine_similarity(guess.float(), wanted)
             losses.append(((1 - likeness) * weights).sum() / weights.sum())
         return torch.stack(losses).mean()
-
-
-class BoxImitation(nn.Module):
-    """The loss of predicting each small object's stored features from P3 at its centre."""
-
-    def __init__(self, network: CasaYolo) -> None:
-        super().__init__()
-        self.reader = nn.Linear(network.architecture.widths[1], FEATURE_COUNT)
-
-    def forward(self, p3: Tensor, batch: Batch) -> Tensor:
-        longest_px = (batch.boxes[:, 2:] - batch.boxes[:, :2]).amax(1)
-        taught = batch.box_features.any(1) & (longest_px < _LONGEST_ON_P3_PX)
-        boxes = batch.boxes[taught]
-        columns, rows = ((boxes[:, :2] + boxes[:, 2:]) / 2 / _P3_STRIDE_PX).long().T
-        guess = self.reader(p3.permute(0, 2, 3, 1)[batch.frame_ids[taught], rows, columns].float())
-        likeness = functional.cosine_similarity(guess, batch.box_features[taught].float())
-        return (1 - likeness).sum() / max(len(likeness), 1)

@@ -13,16 +13,20 @@ from casa_perception.datasets.mixing import draw_odds
 from casa_perception.datasets.photos import Dataset, LabelledPhoto, read_bgr
 from casa_perception.errors import CasaError, unknown_name
 from casa_perception.files import replacing
-from casa_perception.inference.backend import check_reference, find_boxes
-from casa_perception.inference.model_file import METADATA_KEY, ModelInfo
+from casa_perception.inference.backend import check_reference
+from casa_perception.inference.model_file import METADATA_KEY, NAMER_KEY, ModelInfo
+from casa_perception.inference.networks import Networks
 from casa_perception.inference.openvino_backend import OpenVinoBackend
+from casa_perception.inference.reference import Reference
 from casa_perception.inference.resize import fit_into
 from casa_perception.inference.tiles import tile_windows
+from casa_perception.network.network import FlightGraph
 from casa_perception.scoring.detection_scores import SCORING_MIN_SCORE, score_photos
 from casa_perception.training.checkpoint import load_network, stored_ground_scale, stored_roles
 from casa_perception.training.class_roles import AskedRoles, choose_roles
 from casa_perception.training.float_scores import score_network
 from casa_perception.training.geometry import Geometry
+from casa_perception.training.namer_export import stored_namer
 from casa_perception.training.quantisation import convolution_reaches, quantised_graph
 from casa_perception.training.reference_answers import reference_for
 from casa_perception.training.reference_frame import reference_frame
@@ -55,6 +59,12 @@ def _rounded_down(threshold: float) -> float:
     return max(math.floor(threshold * 1000) / 1000, _MIN_THRESHOLD)
 
 
+def _proven(graph: bytes, reference: Reference) -> OpenVinoBackend:
+    backend = OpenVinoBackend(graph)
+    check_reference(backend, reference)
+    return backend
+
+
 def export(
     checkpoint: Path,
     data: Dataset,
@@ -74,12 +84,17 @@ def export(
     for name in thresholds.keys() - set(info.class_names):
         raise unknown_name("class", name, info.class_names)
     shape = (*info.geometry.input_px, 3)
-    model = quantised_graph(network, *shape[:2], _canvases(data.train, info.geometry), full_range)
+    canvases = _canvases(data.train, info.geometry)
+    model = quantised_graph(FlightGraph(network), *shape[:2], canvases, full_range)
     frame = reference_frame(network, *shape[:2], convolution_reaches(model.graph))
-    backend, reference = OpenVinoBackend(model.SerializeToString()), reference_for(model, frame)
-    check_reference(backend, reference)
+    reference, texts = reference_for(model, frame), {}
+    networks = Networks(_proven(model.SerializeToString(), reference))
+    if network.namer:
+        namer = stored_namer(network.namer, info.architecture.look_px, data.train, full_range)
+        networks = networks._replace(namer=_proven(namer.graph, namer.reference))
+        texts[NAMER_KEY] = namer.model_dump_json()
     zoom = info.geometry.tile_zoom
-    detect = partial(find_boxes, backend, bgr=True, min_score=SCORING_MIN_SCORE, tile_zoom=zoom)
+    detect = partial(networks.find_boxes, bgr=True, min_score=SCORING_MIN_SCORE, tile_zoom=zoom)
     scores = score_photos(detect, data.valid, len(info.class_names))
     metadata = ModelInfo(
         class_names=info.class_names,
@@ -95,7 +110,7 @@ def export(
         ),
         reference=reference,
     )
-    onnx.helper.set_model_props(model, {METADATA_KEY: metadata.model_dump_json()})
+    onnx.helper.set_model_props(model, {METADATA_KEY: metadata.model_dump_json()} | texts)
     with replacing(out) as scratch:
         scratch.write_bytes(model.SerializeToString())
     return Exported(metadata, score_network(network, info, data.valid).map50, scores.map50)

@@ -48,7 +48,8 @@ def first_network(data: Dataset, recipe: Recipe, download: bool) -> CasaYolo:
     if start.architecture.hfpn and not architecture.hfpn:
         weights = _without_p2(weights)
     for name, fresh in network.state_dict().items():
-        known = weights.get(name)  # A model of one class has no classifier.
+        # A new namer starts as the backbone. A model of one class has no classifier.
+        known = weights.get(name, weights.get(name.removeprefix("namer.")))
         if known is None or known.shape[1:] != fresh.shape[1:]:
             continue
         if "class_layers" in name:

@@ -53,7 +53,7 @@ def _distribution_focal_loss(bins: Tensor, distances: Tensor) -> Tensor:
     return -(shares * bins.unflatten(1, (4, DISTANCE_BINS)).log_softmax(2)).sum(2).mean(1)
 
 
-def _boxes(box_channels: Tensor, cells: Tensor) -> Tensor:
+def boxes_of(box_channels: Tensor, cells: Tensor) -> Tensor:
     distances = box_channels
     if box_channels.shape[1] > 4:
         shares = box_channels.unflatten(1, (4, DISTANCE_BINS)).softmax(2)
@@ -67,7 +67,9 @@ def _matches(
 ) -> Matches:
     objects, cells = candidates
     channels, logits = (part.detach()[batch.frame_ids[objects], cells].float() for part in output)
-    return assign(batch, objects, cells, _boxes(channels, grid[cells]), logits[:, 0].sigmoid(), top)
+    return assign(
+        batch, objects, cells, boxes_of(channels, grid[cells]), logits[:, 0].sigmoid(), top
+    )
 
 
 def _score_loss(logits: Tensor, batch: Batch, matches: Matches, loss: _Loss) -> Tensor:
@@ -100,11 +102,11 @@ def _box_loss(
         distance_loss = _distribution_focal_loss(predicted, distances)
     else:
         distance_loss = (predicted - distances).abs().mean(1)
-    each = loss(_boxes(predicted, matched), wanted) + _DISTANCE_SHARE * distance_loss
+    each = loss(boxes_of(predicted, matched), wanted) + _DISTANCE_SHARE * distance_loss
     return (each * quality).sum() / quality.sum().clamp(min=1)
 
 
-def _grid(batch: Batch, strides_px: tuple[int, ...]) -> Tensor:
+def grid_of(batch: Batch, strides_px: tuple[int, ...]) -> Tensor:
     grid = cell_grid(*batch.frames.shape[1:3])
     return torch.from_numpy(grid[np.isin(grid[:, 2], strides_px)]).to(batch.boxes.device)
 
@@ -113,7 +115,7 @@ def total_loss(predictions: Predictions, batch: Batch, progress: float, recipe: 
     """`progress` runs from 0 to 1, and moves the weight to the branch that flies."""
     score_loss, box_loss = _FAMILIES[recipe.losses]
     many, one = predictions.one_to_many, predictions.one_to_one
-    grid = _grid(batch, predictions.strides_px)
+    grid = grid_of(batch, predictions.strides_px)
     candidates = candidate_cells(batch.boxes, grid, predictions.has_detail)
     crowd = _matches(many, batch, grid, candidates, 10)
     winners = _matches(one, batch, grid, candidates, 1)
@@ -153,12 +155,12 @@ def answer_loss(own: Predictions, taught: Predictions, batch: Batch, recipe: Rec
     def rows(output: Tensor) -> Tensor:
         return output[frames, cells - cell_count].float()
 
-    grid = _grid(batch, taught.strides_px)[cells]
+    grid = grid_of(batch, taught.strides_px)[cells]
     bins, wanted_bins = rows(own.one_to_many.boxes), rows(taught.one_to_many.boxes)
     by_side = (part.unflatten(1, (4, DISTANCE_BINS)) for part in (bins, wanted_bins))
     each = _DISTANCE_SHARE * _divergence(*by_side).mean(1)
     for channels in (bins, rows(own.one_to_one.boxes)):
-        each = each + siou_loss(_boxes(channels, grid), _boxes(wanted_bins, grid)) / 2
+        each = each + siou_loss(boxes_of(channels, grid), boxes_of(wanted_bins, grid)) / 2
     each = recipe.box_weight * each
     if own.class_logits is not None and taught.class_logits is not None:
         classes = _divergence(rows(own.class_logits), rows(taught.class_logits))

@@ -30,6 +30,7 @@ from casa_perception.training.laid_photos import (
     write_class_names,
     write_photo,
 )
+from casa_perception.training.shrunk_photos import write_shrunk_photos
 from casa_perception.training.views import View
 
 SIDE_PX = 320
@@ -267,3 +268,7 @@ if __name__ == "__main__":
     write_pest_photos(given.out / "small", *sources, "train", 2000, _SMALL)
     write_pest_photos(given.out / "packed", *sources, "valid", 5, _PACKED)
     write_pest_photos(given.out / "packed", *sources, "train", 2000, _PACKED)
+    close_ups = read_dataset(given.close_ups)
+    write_shrunk_photos(given.out / "shrunk" / "valid", close_ups.valid, range(5))
+    write_shrunk_photos(given.out / "shrunk" / "train", close_ups.train, range(600))
+    write_class_names(given.out / "shrunk", close_ups.class_names)

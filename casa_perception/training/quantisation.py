@@ -11,19 +11,18 @@ from onnx.helper import make_node
 from onnx.numpy_helper import from_array, to_array
 
 from casa_perception.inference.model_file import INPUT_NAME, OUTPUT_NAME
-from casa_perception.network.network import CasaYolo, FlightGraph
 from casa_perception.training.activation_ranges import measure_reaches
 from casa_perception.training.int8_plan import int8_convolutions, int8_tensors
 from casa_perception.training.rounding import ACTIVATION_STEPS, WEIGHT_STEPS
 
 
-def _float_graph(network: CasaYolo, height_px: int, width_px: int) -> onnx.ModelProto:
+def _float_graph(network: torch.nn.Module, height_px: int, width_px: int) -> onnx.ModelProto:
     stream = io.BytesIO()
     with warnings.catch_warnings():
         # The tracer warns of every shape that it fixes, and fixed shapes are the aim.
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            FlightGraph(network).eval(),
+            network.eval(),
             (torch.zeros(1, height_px, width_px, 3, dtype=torch.uint8),),
             stream,  # type: ignore[arg-type]
             input_names=[INPUT_NAME],
@@ -75,12 +74,13 @@ def _round_tensors(graph: onnx.GraphProto, reaches: Mapping[str, float]) -> list
 
 
 def quantised_graph(
-    network: CasaYolo,
+    network: torch.nn.Module,
     height_px: int,
     width_px: int,
     canvases: Iterable[np.ndarray],
     full_range: bool = False,
 ) -> onnx.ModelProto:
+    """`network` is a `FlightGraph` or a `Namer`."""
     model = _float_graph(network, height_px, width_px)
     graph = model.graph
     scaled_as = int8_tensors(graph)

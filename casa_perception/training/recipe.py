@@ -33,8 +33,9 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     tile_zoom: Annotated[float, Field(ge=0.02, le=4)] | None
     epochs: Annotated[int, Field(ge=1)] | None
 
-    pathway: Literal["both", "detail", "backbone"]
+    pathway: Literal["both", "detail", "backbone", "namer"]
     batch: int = Field(ge=2)
+    looks: int = Field(ge=5, le=4096)
     optimiser: Literal["adamw", "muon"]
     learning_rate: float = Field(gt=0)
     backbone_rate_share: _Share
@@ -62,6 +63,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     mosaic_share: _Share
     frame_mosaic_share: _Share
     mixup_share: _Share
+    mixed_look_share: _Share
     paste_share: _Share
     soil_share: _Share
     light_share: _Share
@@ -75,10 +77,10 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     @model_validator(mode="after")
     def _teaches_what_runs(self) -> "Recipe":
-        if self.pathway == "detail" and self.teacher_weight:
+        if self.pathway in ("detail", "namer") and self.teacher_weight:
             raise ValueError("teacher_weight teaches the backbone, which this pathway leaves out")
-        if self.pathway == "backbone" and self.box_teacher_weight:
-            raise ValueError("box_teacher_weight teaches P3, which this pathway leaves out")
+        if self.pathway in ("detail", "backbone") and self.box_teacher_weight:
+            raise ValueError("box_teacher_weight teaches the namer, which this pathway leaves out")
         if self.teacher and not self.teacher_weight:
             raise ValueError("a teacher needs a teacher_weight above 0")
         return self

@@ -78,15 +78,25 @@ def _probes(runs: np.ndarray, strides_px: np.ndarray, attends: bool) -> Iterator
         yield _probe(f"the {rank} classes", runs, chosen, [column], _LEAST_CLASS_LIMIT)
 
 
-def reference_for(model: onnx.ModelProto, frame: np.ndarray) -> Reference:
+def _stored_and_run(model: onnx.ModelProto, frame: np.ndarray) -> tuple[str, np.ndarray]:
+    """The frame as it is stored, and the cells of that and then of its dithered copies."""
     jpeg = cv2.imencode(".jpg", frame[..., ::-1], _JPEG_OPTIONS)[1]
-    frame_only = Reference(
-        frame_jpeg_base64=base64.b64encode(jpeg.data).decode(), cell_indices=[], cells=[]
-    )
-    frame, run = frame_only.frame(), plain_runner(model)
+    stored = base64.b64encode(jpeg.data).decode()
+    frame, run = Reference(frame_jpeg_base64=stored).frame(), plain_runner(model)
     dither = np.random.default_rng(0).integers(-1, 2, (_DITHERED_RUNS, *frame.shape), np.int16)
     copies = (frame + dither).clip(0, 255).astype(np.uint8)
-    runs = np.stack([run(canvas)[0][0] for canvas in (frame, *copies)])
+    return stored, np.stack([run(canvas)[0][0] for canvas in (frame, *copies)])
+
+
+def namer_reference_for(model: onnx.ModelProto, look: np.ndarray) -> Reference:
+    stored, runs = _stored_and_run(model, look)
+    columns = list(range(runs.shape[2]))
+    probe = _probe("the namer's logits", runs, np.zeros(1, int), columns, _LEAST_LOGIT_LIMIT)
+    return Reference(frame_jpeg_base64=stored, probes=[probe])
+
+
+def reference_for(model: onnx.ModelProto, frame: np.ndarray) -> Reference:
+    stored, runs = _stored_and_run(model, frame)
     cells = runs[0]
     # Denser towards the end, where the few cells of the coarse levels are.
     spread = len(cells) - np.geomspace(1, len(cells), _OVERALL_CELLS).astype(int)
@@ -94,7 +104,7 @@ def reference_for(model: onnx.ModelProto, frame: np.ndarray) -> Reference:
     strides_px = cell_grid(*frame.shape[:2])[-len(cells) :, 2]
     attends = any(node.name.startswith("/dasa") for node in model.graph.node)
     return Reference(
-        frame_jpeg_base64=frame_only.frame_jpeg_base64,
+        frame_jpeg_base64=stored,
         cell_indices=chosen.tolist(),
         cells=cells[chosen, :5].astype(float).round(3).tolist(),
         class_ids=cells[chosen, first_class_column(cells) :][:, :1].astype(int).ravel().tolist(),

@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 
 from casa_perception.inference.cells import STRIDES_PX, cell_grid
 from casa_perception.network.dasa import RowAttention
+from casa_perception.network.namer import Namer
 from casa_perception.network.network import CasaYolo, FlightGraph
 from casa_perception.simulation.training_photos import render_photo
 
@@ -24,6 +25,7 @@ DETECTION_COUNT = _COLUMNS * _ROWS
 _WANTED_LOGIT = 3.0
 _ATTENTION_WEIGHT = 3.0
 _STEP_COUNT, _STEP_GREY_LEVELS = 60, 6.0
+_PIECES_A_SIDE = 6
 _GRAIN_PX = 2  # Finer changes would not survive JPEG.
 
 
@@ -80,3 +82,13 @@ def reference_frame(
         (change.grad,) = torch.autograd.grad(loss, change)
         optimiser.step()
     return frames()[0].detach().round().byte().numpy()
+
+
+@torch.no_grad()
+def reference_look(namer: Namer, look_px: int) -> np.ndarray:
+    """RGB. Of some pieces of a rendered frame, the one that the namer takes most for an object."""
+    rendered = render_photo(np.random.default_rng(2))[0]
+    rendered = cv2.resize(rendered, (_PIECES_A_SIDE * look_px,) * 2)
+    rows = np.split(rendered, _PIECES_A_SIDE)
+    looks = np.stack([piece for row in rows for piece in np.split(row, _PIECES_A_SIDE, axis=1)])
+    return np.asarray(looks[int(namer(torch.from_numpy(looks)).amax((1, 2)).argmax())])

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from casa_perception.errors import CasaError
-from casa_perception.network.network import CasaYolo, Predictions, normalised
+from casa_perception.network.layers import normalised
+from casa_perception.network.network import CasaYolo, Predictions
 from casa_perception.network.transformer import TransformerBackbone
 from casa_perception.training.checkpoint import load_checkpoint, load_network
 from casa_perception.training.precision import quickest_dtype

@@ -15,13 +15,14 @@ input_px: null # The network's [height, width].
 tile_zoom: null # Cut frames into tiles after scaling them by this.
 epochs: null
 
-pathway: both # Of nano-detail, `detail` or `backbone` can learn alone, which is quicker.
+pathway: both # Of nano-detail, `detail`, `backbone` or `namer` can learn alone, which is quicker.
 optimiser: adamw # muon learns more in a step, but is slow on a CPU without bfloat16.
 batch: 12 # Crops in each step, over all processes together.
+looks: 40 # The most close looks that a namer learns from in a step, in each process.
 learning_rate: 0.002 # The rate warms up to this, then follows a cosine down to a hundredth.
 backbone_rate_share: 0.2 # At the full rate it forgets ImageNet.
 backbone_statistics: true # false keeps its batch-norm statistics, which small batches spoil.
-frozen_share: 0.0 # The first share of the run leaves the backbone and a detail pathway alone.
+frozen_share: 0.0 # The first share of the run leaves the backbone, a detail pathway and a namer alone.
 start_blend: 0.0 # The backbone ends this share of the way back to its first weights,
 blend_whole: false # or all of the network does, which keeps more of what `start` knew.
 finishing_share: 0.15 # The last share has fixed batch-norm statistics and more whole frames,
@@ -35,7 +36,7 @@ class_weight: 1.5
 teacher: null # A checkpoint of the size `teacher`, whose answers are learnt too. null is DINOv2 small.
 teacher_weight: 0 # Above 0, the network also learns the teacher's features,
 teacher_share: 1.0 # on this share of each step's views. On a CPU it is the slowest part.
-box_teacher_weight: 0 # Above 0, P3 learns the features that a data set keeps for its boxes.
+box_teacher_weight: 0 # Above 0, a namer learns the features that a data set keeps for its boxes.
 
 crop_px: 256
 multi_scale: false # Vary the crop by a quarter from step to step.
@@ -45,6 +46,7 @@ exact_share: 0.25 # Of the views, which are only shifted and flipped, and so sta
 mosaic_share: 0.6
 frame_mosaic_share: 0.0 # The same for whole frames, which small photos do not fill.
 mixup_share: 0.0 # Two views in one, each half seen through the other.
+mixed_look_share: 0.0 # The same for a namer's close looks, whose classes are mixed too.
 paste_share: 0.0 # Objects cut out of other photos by their YOLO polygons.
 soil_share: 0.0 # Another colour and contrast for all that is not green.
 light_share: 0.0 # Harder or flatter light, and soft shadows.

@@ -7,8 +7,7 @@ optimiser: muon
 batch: 16
 learning_rate: 0.004
 finishing_share: 0
-class_weight: 4
-box_teacher_weight: 16
+class_weight: 0.7
 zoom_range: [0.9, 1.2]
 exact_share: 0.8
 mosaic_share: 0
@@ -16,5 +15,5 @@ cutout_share: 0
 noise_share: 0.1
 flight_blur_share: 0
 bayer_share: 0.25
-set_shares: [0.04, 0.01, 0.25, 0.7]
-background_share: 0.1
+set_shares: [0.1, 0.03, 0.67, 0.2]
+background_share: 0.25
