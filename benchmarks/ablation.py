@@ -13,6 +13,7 @@ from scipy import stats
 from casa_perception.datasets.mixing import read_for_training
 from casa_perception.datasets.photos import Dataset
 from casa_perception.inference.openvino_backend import OpenVinoBackend
+from casa_perception.network.network import FlightGraph
 from casa_perception.training.checkpoint import load_network
 from casa_perception.training.float_scores import score_network
 from casa_perception.training.quantisation import quantised_graph
@@ -53,7 +54,7 @@ def _network_ms(runs: Sequence[Path]) -> list[float]:
         info, network = load_network(run / "model.safetensors")
         size_px = info.geometry.input_px
         noise = np.random.default_rng(0).integers(0, 256, (*size_px, 3), np.uint8)
-        graph = quantised_graph(network, *size_px, [noise]).SerializeToString()
+        graph = quantised_graph(FlightGraph(network), *size_px, [noise]).SerializeToString()
         backends.append(OpenVinoBackend(graph, threads=1))
     times_s: list[list[float]] = [[] for _ in runs]
     for _ in range(_TIMED_RUNS):

@@ -1,4 +1,6 @@
-"""The detail pathway, how it is added to a trained network, and how it is taught."""
+"""The detail pathway, how it is added to a trained network, and how it and the namer learn."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,8 +11,11 @@ torch = pytest.importorskip("torch")
 from test_network import batch_of
 
 from casa_perception.datasets.mixing import draw_odds, read_for_training
+from casa_perception.datasets.photos import read_bgr
 from casa_perception.errors import CasaError
 from casa_perception.inference.cells import cell_grid
+from casa_perception.inference.naming import draw_look
+from casa_perception.inference.openvino_backend import OpenVinoBackend
 from casa_perception.network.network import CasaYolo
 from casa_perception.network.sizes import SIZES
 from casa_perception.training.assignment import candidate_cells
@@ -21,18 +26,18 @@ from casa_perception.training.checkpoint import load_checkpoint, load_network
 from casa_perception.training.first_weights import first_network
 from casa_perception.training.geometry import choose_geometry
 from casa_perception.training.laid_photos import write_class_names, write_photo
-from casa_perception.training.losses import total_loss
+from casa_perception.training.learner import Learner
+from casa_perception.training.namer_export import stored_namer
 from casa_perception.training.recipe import load_recipe
 from casa_perception.training.trainer import Trainer
 
 WIDE = ROOT / "test" / "version_1" / "pests.safetensors"
 COLOURS = np.array([(255, 0, 0), (0, 0, 255)], np.uint8)
+TINY = ["input_px=[96, 96]", "crop_px=64", "epochs=3", "batch=3", "set_shares=null", "start=pests"]
 
 
 def small_recipe(*changes):
-    tiny = ["input_px=[96, 96]", "crop_px=64", "epochs=3", "batch=3", "set_shares=null"]
-    tiny.append("start=pests")
-    return load_recipe("pests-small", [*tiny, *changes])
+    return load_recipe("pests-small", [*TINY, *changes])
 
 
 @pytest.fixture
@@ -60,10 +65,10 @@ def test_the_two_pathways_give_alone_what_they_give_together():
         assert torch.allclose(part(both), torch.cat([*map(part, apart)], dim=1))
 
 
-def test_the_loss_reaches_both_pathways():
+def test_the_loss_reaches_both_pathways_and_the_namer():
     network = CasaYolo(SIZES["nano-detail"], 3)
     batch = batch_of([(5, 5, 25, 25), (90, 10, 160, 80), (10, 20, 180, 190)])
-    total_loss(network(batch.frames), batch, 0.1, load_recipe()).backward()
+    Learner(network, load_recipe(), torch.device("cpu"))(batch, 0.1, False).backward()
     assert all(p.grad is not None and p.grad.isfinite().all() for p in network.parameters())
 
 
@@ -79,6 +84,7 @@ def test_a_reshaped_network_keeps_the_weights_of_p4_and_p5(data):
     recipe = load_recipe("pests-large", start=str(WIDE))
     new, old = first_network(data, recipe, download=False), load_network(WIDE)[1]
     assert new.detail is not None and not new.dasa
+    assert torch.equal(new.namer.backbone.stem[0].weight, old.backbone.stem[0].weight)
     for part in (
         lambda n: n.backbone.stem[0].weight,
         lambda n: n.neck.fuse_p4[1][0].weight,
@@ -138,7 +144,7 @@ def test_features_that_do_not_fit_the_labels_are_refused(data):
     [
         (["start=leaf-spot"], "needs a network with a detail pathway"),
         (["teacher_weight=1"], "teaches the backbone"),
-        (["pathway=backbone"], "teaches P3"),
+        (["box_teacher_weight=1"], "teaches the namer"),
         (["set_shares=[1, 2]"], "each of the 1 labelled sets"),
         (["reshape=true"], "has no P2"),
     ],
@@ -164,3 +170,32 @@ def test_checkpoints_of_one_network_are_averaged(data, tmp_path):
     assert not torch.equal(first, second) and torch.allclose(mean, (first + second) / 2)
     with pytest.raises(CasaError, match="the same network and classes"):
         write_average(tmp_path / "mean.safetensors", [paths[0], WIDE])
+
+
+def namer_recipe(*changes):
+    return load_recipe("pests-namer", [*TINY, "looks=10", *changes])
+
+
+def test_the_namer_learns_alone_and_is_exported_with_its_model(data, tmp_path):
+    # Its classes are new to the model, which must therefore learn them.
+    data = replace(data, class_names=("red", "blue"))
+    recipe = namer_recipe("epochs=12", "learning_rate=0.003", "backbone_rate_share=0.1")
+    Trainer(data, recipe, tmp_path).run(lambda *_: None)
+    learnt = load_checkpoint(tmp_path / "last.safetensors")[1]["weights"]
+    for name, first in first_network(data, recipe, download=False).state_dict().items():
+        assert name.startswith("namer.") or torch.equal(learnt[name], first)
+
+    photos = data.train[:1]
+    stored = stored_namer(load_network(tmp_path / "model.safetensors")[1].namer, 96, photos, False)
+    namer, image = OpenVinoBackend(stored.graph, stored.reference), read_bgr(photos[0].path)
+    for box, class_id in zip(photos[0].boxes_px(image), photos[0].class_ids, strict=True):
+        draw_look(namer.canvas, image, True, box)
+        assert namer.run().argmax() == class_id
+
+
+def test_a_batch_without_small_objects_teaches_the_namer_nothing():
+    network, batch = CasaYolo(SIZES["nano-detail"], 3), batch_of([(10, 20, 180, 190)])
+    Learner(network, load_recipe(pathway="namer"), torch.device("cpu"))(
+        batch, 0.5, False
+    ).backward()
+    assert not any(p.grad is not None and p.grad.any() for p in network.parameters())

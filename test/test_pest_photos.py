@@ -17,6 +17,7 @@ from casa_perception.training.hard_ground import write_hard_ground
 from casa_perception.training.laid_photos import write_class_names, write_photo
 from casa_perception.training.pest_photos import FEATURES_FILE, Field, Style, write_pest_photos
 from casa_perception.training.segmenter import Outline
+from casa_perception.training.shrunk_photos import shrunk_close_ups
 
 COLOURS = {"train": (255, 0, 0), "test": (0, 0, 255)}
 
@@ -135,3 +136,12 @@ def test_the_ground_that_misleads_a_model_most_is_kept(tmp_path):
     write_hard_ground(tmp_path, likes_pale_ground, fields, 40)
     greys = [read_bgr(path).mean() for path in tmp_path.iterdir()]
     assert len(greys) == 8 and min(greys) > 150
+
+
+def test_shrunk_close_ups_have_boxes_on_their_small_animals(close_ups):
+    image, boxes, class_ids = shrunk_close_ups(np.random.default_rng(0), close_ups.train)
+    assert len(boxes) == len(class_ids) == 36
+    for left, top, right, bottom in boxes.round().astype(int):
+        assert 17 <= right - left <= 45
+        # A disc fills 79% of its box.
+        assert (image[top:bottom, left:right, 0] > 170).mean() == pytest.approx(0.79, abs=0.1)

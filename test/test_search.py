@@ -281,10 +281,10 @@ def test_copies_of_the_network_find_what_one_does(detector):
     picture = canopy_with([(300, 200, 60), (640, 360, 50), (1000, 500, 70)])
     boxes = np.array([(x, y, x + 720, y + 400) for x in (0, 560) for y in (0, 320)])
     windows = Windows(boxes, np.tile((640, 356), (4, 1)))
-    copies = [Detector(threads=1).backend for _ in range(2)]
+    copies = [Detector(threads=1).networks for _ in range(2)]
     alone, together = (
         Crew(backends).search(Frame(picture, False), windows, 0.3)
-        for backends in ([detector.backend], copies)
+        for backends in ([detector.networks], copies)
     )
     assert together.boxes == pytest.approx(alone.boxes, abs=0.1)
     centres = (together.boxes[:, :2] + together.boxes[:, 2:]) / 2

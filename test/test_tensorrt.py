@@ -50,15 +50,19 @@ def test_a_shipped_model_builds_into_no_more_kernels_than_before(
     assert 100 < sum(kind not in ("wait", "signal") for kind in kinds) <= most_kernels
 
 
+def test_the_shipped_namer_builds(engines):
+    assert len(engines.build_engine(read_model("pests").namer.graph)) > 100_000
+
+
 def test_the_paper_size_exports_and_builds(engines):
     pytest.importorskip("torch")
-    from casa_perception.network.network import CasaYolo
+    from casa_perception.network.network import CasaYolo, FlightGraph
     from casa_perception.network.sizes import SIZES
     from casa_perception.training.quantisation import quantised_graph
 
     canvas = canopy_with([], 96, 64)
     graph = quantised_graph(
-        CasaYolo(SIZES["paper"], 12), 64, 96, iter([canvas])
+        FlightGraph(CasaYolo(SIZES["paper"], 12)), 64, 96, iter([canvas])
     ).SerializeToString()
     assert OpenVinoBackend(graph).run().shape == (510, 28)
     assert len(engines.build_engine(graph)) > 1_000_000
@@ -302,6 +306,12 @@ def test_one_command_builds_proves_and_times_the_model_and_the_guard(engines, gp
     assert_proven_and_timed(casa("build-engine", "leaf-spot"), "leaf-spot")
     for graph in (MODEL.graph, read_model("guard").graph):
         assert read_engine(engines.cache_path(graph, gpu.identity)) == graph
+
+
+def test_a_namer_gets_an_engine_too(engines, gpu):
+    assert "the namer's engine reproduces" in casa("build-engine", "pests")
+    graph = read_model("pests").namer.graph
+    assert read_engine(engines.cache_path(graph, gpu.identity)) == graph
 
 
 def test_an_engine_that_is_right_only_once_is_refused_and_not_kept(engines, gpu):

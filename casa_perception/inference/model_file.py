@@ -1,5 +1,8 @@
 """The file that flies: an INT8 ONNX graph whose metadata says how to use it."""
 
+import zlib
+from base64 import b64decode, b64encode
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -7,7 +10,14 @@ from typing import Annotated, Any, Literal
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
-from pydantic import BaseModel, Field, PositiveFloat, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PositiveFloat,
+    model_validator,
+)
 
 from casa_perception.errors import CasaError, unknown_name
 from casa_perception.inference.reference import Reference
@@ -64,10 +74,25 @@ class ModelInfo(BaseModel, frozen=True):
         return self
 
 
-class StoredNamer(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
+def _packed(graph: bytes) -> str:
+    return b64encode(zlib.compress(graph)).decode()
+
+
+def _unpacked(stored: bytes | str) -> bytes:
+    if isinstance(stored, bytes):
+        return stored
+    unpacker = zlib.decompressobj()
+    with suppress(zlib.error):
+        graph = unpacker.decompress(b64decode(stored), MAX_MODEL_BYTES)
+    if not unpacker.eof:
+        raise ValueError("the namer is damaged")
+    return graph
+
+
+class StoredNamer(BaseModel, frozen=True):
     """A second ONNX graph, which names small objects. It rides in the first one's metadata."""
 
-    graph: bytes
+    graph: Annotated[bytes, BeforeValidator(_unpacked), PlainSerializer(_packed)]
     reference: Reference
 
 
