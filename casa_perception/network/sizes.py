@@ -43,7 +43,7 @@ _NANO_DETAIL = replace(
     head_depths=(0, 0, 2, 2),
     hfpn=False,
     detail=((16,), (32,), (48, 48, 48)),
-    look_px=96,
+    look_px=64,
 )
 SIZES = {
     "nano": _NANO,

@@ -49,8 +49,9 @@ def save_checkpoint(path: Path, info: CheckpointInfo, groups: TensorGroups) -> N
 
 
 def save_model(path: Path, info: CheckpointInfo, network: CasaYolo) -> None:
-    """Kernels are stored in half precision, which is still far finer than INT8."""
-    weights = {name: w.half() if w.ndim > 1 else w for name, w in network.state_dict().items()}
+    """Parameters are stored in half precision, which is still far finer than INT8."""
+    halved = {name: weight.half() for name, weight in network.named_parameters()}
+    weights = network.state_dict() | halved
     save_checkpoint(path, info, {WEIGHTS: weights})
 
 

@@ -1,7 +1,5 @@
 """Teaching the namer, on close looks at a batch's small objects and at what is taken for one."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -75,13 +73,6 @@ def _lessons(batch: Batch, objects: Tensor, count: int, class_count: int) -> tup
     return classes, taught
 
 
-def _mixed_up(parts: Sequence[Tensor], share: float, generator: torch.Generator) -> list[Tensor]:
-    """That share of the rows takes in up to a half of the row before, alike in every part."""
-    chances, weights = torch.rand(2, len(parts[0]), generator=generator).to(parts[0].device)
-    weights = weights / 2 * (chances < share)
-    return [part.lerp(part.roll(1, 0), weights.view(-1, *[1] * (part.ndim - 1))) for part in parts]
-
-
 class NamingLoss(nn.Module):
     def __init__(self, namer: Namer, look_px: int, recipe: Recipe) -> None:
         super().__init__()
@@ -101,9 +92,6 @@ class NamingLoss(nn.Module):
         boxes = _shaken(torch.cat([batch.boxes[objects], false_boxes]), generator)
         looks = close_looks(batch.frames, frame_ids, boxes, self._look_px)
         classes, taught = _lessons(batch, objects, len(looks), namer.class_layers.out_channels)
-        looks, classes, taught = _mixed_up(
-            (looks, classes, taught), recipe.mixed_look_share, generator
-        )
         features = namer.features(looks)
         logits = functional.pad(namer.class_layers(features).flatten(1).float(), (0, 1))
         loss = functional.cross_entropy(logits, classes, label_smoothing=_LABEL_SMOOTHING)

@@ -63,7 +63,6 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     mosaic_share: _Share
     frame_mosaic_share: _Share
     mixup_share: _Share
-    mixed_look_share: _Share
     paste_share: _Share
     soil_share: _Share
     light_share: _Share

@@ -46,7 +46,6 @@ exact_share: 0.25 # Of the views, which are only shifted and flipped, and so sta
 mosaic_share: 0.6
 frame_mosaic_share: 0.0 # The same for whole frames, which small photos do not fill.
 mixup_share: 0.0 # Two views in one, each half seen through the other.
-mixed_look_share: 0.0 # The same for a namer's close looks, whose classes are mixed too.
 paste_share: 0.0 # Objects cut out of other photos by their YOLO polygons.
 soil_share: 0.0 # Another colour and contrast for all that is not green.
 light_share: 0.0 # Harder or flatter light, and soft shadows.

@@ -1,4 +1,4 @@
-# The second stage of the shipped `pests`, on agropest-12 and the large, small and packed composites.
+# The second stage of the shipped `pests`, on agropest-12 and the large, small, packed and shrunk sets.
 # The backbone's pathway gives up P2, P3 and DASA, and learns crowds and bare ground.
 reshape: true
 size: nano-detail
@@ -19,4 +19,4 @@ quantisation_aware: false
 mosaic_share: 0.35
 mixup_share: 0.1
 bayer_share: 0.05
-set_shares: [0.82, 0.15, 0.025, 0.005]
+set_shares: [0.82, 0.15, 0.02, 0.005, 0.005]

@@ -2,13 +2,14 @@
 pathway: namer
 input_px: [320, 320]
 crop_px: 224
-epochs: 12
-batch: 16
-looks: 640
+epochs: 7
+optimiser: muon
+batch: 8
+looks: 130
 learning_rate: 0.001
 backbone_rate_share: 1.0
-finishing_share: 0.06
-box_teacher_weight: 4
+finishing_share: 0.02
+box_teacher_weight: 5
 zoom_range: [0.9, 1.25]
 exact_share: 0.7
 mosaic_share: 0

@@ -15,5 +15,5 @@ zoom_range: [0.6, 1.6]
 mosaic_share: 0.45
 mixup_share: 0.25
 bayer_share: 0.05
-set_shares: [0.82, 0.15, 0.025, 0.005]
+set_shares: [0.82, 0.15, 0.02, 0.005, 0.005]
 background_share: 0.1

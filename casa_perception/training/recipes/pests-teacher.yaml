@@ -16,5 +16,5 @@ zoom_range: [0.6, 1.6]
 mosaic_share: 0.4
 mixup_share: 0.15
 bayer_share: 0.05
-set_shares: [0.85, 0.12, 0.025, 0.005]
+set_shares: [0.85, 0.12, 0.02, 0.005, 0.005]
 background_share: 0.08
