@@ -1,5 +1,5 @@
-# The second stage of the shipped `pests`, on agropest-12 and the large, small, packed and shrunk sets.
-# The backbone's pathway gives up P2, P3 and DASA, and learns crowds and bare ground.
+# The second stage of the shipped `pests`, on agropest-12 and the large, small, packed and shrunk
+# sets. The backbone's pathway gives up P2, P3 and DASA, and learns crowds and bare ground.
 reshape: true
 size: nano-detail
 dasa: false
