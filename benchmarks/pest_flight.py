@@ -38,8 +38,8 @@ _CAMERA = {"frame_px": (3840, 2160), "frame_rate_hz": 7, "exposure_s": 5e-4, "en
 # The guard holds over soy for its signs, and a hold would hide what the model does.
 # Two cores need over a second for the last look round a pulse.
 RIG = {"armed": True, "guard": False, "max_frame_age_s": 2.0}
-# A small animal's score is spread over many classes, and the default min_score hides most of them.
-RIG |= {"min_score": 0.01, "min_object_score": 0.3}
+# On validation animals, this veto just spares nine protected ones in ten.
+RIG |= {"veto_score": 0.17}
 
 Result = dict[str, Any]
 Lay = Callable[[np.random.Generator, np.ndarray], np.ndarray]
@@ -135,7 +135,7 @@ def main() -> None:
     parser = parser_for_animals(__doc__)
     parser.add_argument("--speed", type=float, default=1.2, help="In m/s.")
     parser.add_argument("--height", type=float, default=3.0, help="In m.")
-    parser.add_argument("--mm-per-px", type=float, default=1.6, help="The scale of the search.")
+    parser.add_argument("--mm-per-px", type=float, default=1.45, help="The scale of the search.")
     parser.add_argument("--per-m2", type=float, help="Scatter so many animals, not 3 m apart.")
     parser.add_argument("--flights", type=int, default=2, help="Over each field.")
     given = parser.parse_args()
