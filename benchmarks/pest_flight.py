@@ -38,8 +38,6 @@ _CAMERA = {"frame_px": (3840, 2160), "frame_rate_hz": 7, "exposure_s": 5e-4, "en
 # The guard holds over soy for its signs, and a hold would hide what the model does.
 # Two cores need over a second for the last look round a pulse.
 RIG = {"armed": True, "guard": False, "max_frame_age_s": 2.0}
-# On validation animals, this veto just spares nine protected ones in ten.
-RIG |= {"veto_score": 0.17}
 
 Result = dict[str, Any]
 Lay = Callable[[np.random.Generator, np.ndarray], np.ndarray]

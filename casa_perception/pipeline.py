@@ -30,7 +30,6 @@ from casa_perception.spraying.tally import Counts, Tally
 from casa_perception.spraying.valves import Valves
 from casa_perception.tracking.classes import ClassRules
 from casa_perception.tracking.keep_outs import MAX_KEEP_OUTS, Discs
-from casa_perception.tracking.sightings import without_faint_objects
 from casa_perception.tracking.tracks import MAX_TRACKS, Outcome, Tracker
 from casa_perception.tracking.watch import Watch
 from casa_perception.world.camera import Camera
@@ -251,7 +250,6 @@ class Pipeline:
             searched = self._search.add(camera, viewpoint, windows, seen.detect_s, now_s)
             self._tally.add_search(network_runs=len(windows.boxes))
         spots = viewpoint.locate(found.boxes)
-        found = without_faint_objects(found, spots, self._rules)
         is_animal = self._rules.is_protected[found.class_ids]
         self._keep_out(spots, is_animal & (found.scores >= self._settings.veto_score))
         track_ids = self._tracker.update(

@@ -167,7 +167,8 @@ def test_checkpoints_of_one_network_are_averaged(data, tmp_path):
     first, second, mean = (
         load_network(path)[1].detail[0][1].bias for path in (*paths, tmp_path / "mean.safetensors")
     )
-    assert not torch.equal(first, second) and torch.equal(mean.half(), ((first + second) / 2).half())
+    assert not torch.equal(first, second)
+    assert torch.equal(mean.half(), ((first + second) / 2).half())
     with pytest.raises(CasaError, match="the same network and classes"):
         write_average(tmp_path / "mean.safetensors", [paths[0], WIDE])
 

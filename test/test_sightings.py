@@ -64,22 +64,9 @@ def test_a_protected_animal_vetoes_whatever_its_length():
     assert aircraft.pipeline.snapshot().keep_out_count == 1
 
 
-@pytest.mark.parametrize(
-    ("guesses", "least", "sprayed", "keep_outs"),
-    [
-        ([(BEE, 0.15), (ANT, 0.1)], 0.0, False, 1),
-        ([(BEE, 0.15), (ANT, 0.1)], 0.5, False, 0),
-        ([(ANT, 0.45), (BEE, 0.1)], 0.5, False, 1),
-        ([(ANT, 0.45), (BEE, 0.1)], 0.6, False, 0),
-        ([(ANT, 0.45), (MOTH, 0.1)], 0.5, True, 0),
-    ],
-    ids=["by default", "a clod", "may be a bee", "no veto, and so no spray", "a pest"],
-)
-def test_a_faint_object_neither_vetoes_nor_is_sprayed(guesses, least, sprayed, keep_outs):
-    things = [(6, 0.25, class_id, score) for class_id, score in guesses]
-    aircraft = flown(things, model=MODEL, min_object_score=least)
-    assert bool(aircraft.doses) == sprayed
-    assert aircraft.pipeline.snapshot().keep_out_count == keep_outs
+def test_a_pest_that_may_be_a_bee_is_not_sprayed():
+    aircraft = flown([(6, 0.25, ANT, 0.45), (6, 0.25, BEE, 0.1)], model=MODEL)
+    assert not aircraft.doses and aircraft.pipeline.snapshot().keep_out_count == 1
 
 
 def test_a_target_whose_name_changes_is_one_track_with_the_name_of_its_best_look():

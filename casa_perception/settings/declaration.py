@@ -233,9 +233,6 @@ class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     veto_score: float = number(
         0.1, 0.001, 1, "One sighting of a protected class at this score vetoes.", True
     )
-    min_object_score: float = number(
-        0.0, 0, 1, "What all classes together score lower is neither sprayed nor vetoes.", True
-    )
     protected_buffer_m: float = number(
         0.3, 0, 20, "Kept clear round a protected animal, on top of drift."
     )

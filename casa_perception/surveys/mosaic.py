@@ -25,7 +25,7 @@ from casa_perception.surveys.progress import Arrays, file_identity, kept_progres
 from casa_perception.surveys.search import Tiling, as_rows, of_rows
 from casa_perception.surveys.searcher import Searcher
 from casa_perception.surveys.survey import Backdrop, Survey, as_plants, distinct_boxes
-from casa_perception.tracking.sightings import with_targets_pooled, without_faint_objects
+from casa_perception.tracking.sightings import with_targets_pooled
 from casa_perception.world.geometry import Spots
 from casa_perception.world.georeference import Plane
 from casa_perception.world.geotiff import check_width, open_orthomosaic, rgb_bands
@@ -178,7 +178,6 @@ class _Search:
             found = self._tiling.merged(near[firsts, :2].astype(int).tolist(), parts)
             centres_px = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
             spots = self._spots(found, centres_px)
-            found = without_faint_objects(found, spots, self._rules)
             found = with_targets_pooled(found, spots, self._rules)
             is_own = (band.start_px <= centres_px[:, 1]) & (centres_px[:, 1] < band.end_px)
             is_own &= found.scores >= self._rules.thresholds[found.class_ids]

@@ -14,7 +14,7 @@ from casa_perception.surveys.search import Tiling, as_rows, of_rows
 from casa_perception.surveys.searcher import Searcher
 from casa_perception.surveys.shots import Shot
 from casa_perception.surveys.survey import Survey, as_plants, distinct_boxes
-from casa_perception.tracking.sightings import with_targets_pooled, without_faint_objects
+from casa_perception.tracking.sightings import with_targets_pooled
 from casa_perception.world.georeference import Plane
 from casa_perception.world.geotiff import MAX_SIDE_M
 
@@ -73,7 +73,6 @@ class Pictures:
         kept = self._progress.once(step, lambda: {"boxes": as_rows(self._boxes(shot, read))})
         found = of_rows(kept["boxes"])
         spots = shot.viewpoint.locate(found.boxes)
-        found = without_faint_objects(found, spots, self._searcher.rules)
         found = with_targets_pooled(found, spots, self._searcher.rules)
         rows = distinct_boxes(found, spots, self._searcher.rules)
         errors_m = shot.gnss_error_m + shot.aiming_errors_m(spots.points[:, :2])

@@ -28,7 +28,7 @@ def _role(name: str, in_model: Role, settings: Settings) -> Role:
 
 
 class ClassRules(NamedTuple):
-    """All but the last two have an entry per class."""
+    """All but the last have an entry per class."""
 
     names: tuple[str, ...]
     roles: tuple[Role, ...]
@@ -39,7 +39,6 @@ class ClassRules(NamedTuple):
     is_spared: np.ndarray
     is_protected: np.ndarray
     max_target_m: float
-    min_object_score: float
 
     @classmethod
     def of(cls, settings: Settings, model: ModelInfo) -> "ClassRules":
@@ -74,7 +73,6 @@ class ClassRules(NamedTuple):
             is_spared=np.array([role is Role.SPARED for role in roles]),
             is_protected=np.array([role is Role.PROTECTED for role in roles]),
             max_target_m=settings.max_target_m or model.max_target_m or math.inf,
-            min_object_score=settings.min_object_score,
         )
 
     def target_thresholds(self) -> dict[str, float]:

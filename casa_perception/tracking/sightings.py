@@ -16,17 +16,6 @@ def _are_possible(found: Detections, spots: Spots, rules: ClassRules) -> np.ndar
     return np.asarray(np.isfinite(spots.radii_m) & ~is_too_long)
 
 
-def _object_scores(
-    found: Detections, spots: Spots, rules: ClassRules, rows: np.ndarray
-) -> np.ndarray:
-    """For each of those boxes, what the classes among them score together on its object."""
-    objects = originals(spots.points[rows, :2], spots.radii_m[rows])
-    # A second box of the same class is an echo of the first, and adds nothing.
-    class_scores = np.zeros((len(rows), len(rules.names)))
-    np.maximum.at(class_scores, (objects, found.class_ids[rows]), found.scores[rows])
-    return np.asarray(np.minimum(class_scores.sum(1), 1)[objects])
-
-
 def with_targets_pooled(found: Detections, spots: Spots, rules: ClassRules) -> Detections:
     """Each box of a target scores what all target classes together score on its object.
 
@@ -35,22 +24,12 @@ def with_targets_pooled(found: Detections, spots: Spots, rules: ClassRules) -> D
     if np.count_nonzero(rules.is_target) < 2:
         return found
     rows = np.flatnonzero(rules.is_target[found.class_ids] & _are_possible(found, spots, rules))
+    objects = originals(spots.points[rows, :2], spots.radii_m[rows])
+    # A second box of the same class is an echo of the first, and adds nothing.
+    class_scores = np.zeros((len(rows), len(rules.names)))
+    np.maximum.at(class_scores, (objects, found.class_ids[rows]), found.scores[rows])
     scores = found.scores.copy()
-    scores[rows] = _object_scores(found, spots, rules, rows)
-    return Detections(found.boxes, scores, found.class_ids)
-
-
-def without_faint_objects(found: Detections, spots: Spots, rules: ClassRules) -> Detections:
-    """An object that stays under `min_object_score` is neither a target nor a protected animal.
-
-    A clod and a clear insect may both be faintly a bee. Only the sum of all classes parts them.
-    """
-    if not rules.min_object_score:
-        return found
-    rows = np.flatnonzero(np.isfinite(spots.radii_m))
-    is_faint = _object_scores(found, spots, rules, rows) < rules.min_object_score
-    scores = found.scores.copy()
-    scores[rows[is_faint & ~rules.is_spared[found.class_ids[rows]]]] = 0
+    scores[rows] = np.minimum(class_scores.sum(1), 1)[objects]
     return Detections(found.boxes, scores, found.class_ids)
 
 
