@@ -180,7 +180,14 @@ def namer_recipe(*changes):
 def test_the_namer_learns_alone_and_is_exported_with_its_model(data, tmp_path):
     # Its classes are new to the model, which must therefore learn them.
     data = replace(data, class_names=("red", "blue"))
-    recipe = namer_recipe("epochs=12", "learning_rate=0.003", "backbone_rate_share=0.1")
+    recipe = namer_recipe(
+        "epochs=15",
+        "optimiser=adamw",
+        "learning_rate=0.003",
+        "box_teacher_weight=0",
+        "backbone_statistics=false",
+        "backbone_rate_share=0.02",
+    )
     Trainer(data, recipe, tmp_path).run(lambda *_: None)
     learnt = load_checkpoint(tmp_path / "last.safetensors")[1]["weights"]
     for name, first in first_network(data, recipe, download=False).state_dict().items():

@@ -24,7 +24,7 @@ from casa_perception.inference.openvino_backend import OpenVinoBackend
 from casa_perception.inference.tensorrt_layers import count_layers
 
 MODEL = read_model("leaf-spot")
-MOST_KERNELS = {"leaf-spot": 191, "weeds": 221, "pests": 203, "guard": 199}
+MOST_KERNELS = {"leaf-spot": 191, "weeds": 221, "pests": 186, "guard": 199}
 OURS = ("casa_perception.inference.tensorrt_engine", "casa_perception.inference.tensorrt_backend")
 
 

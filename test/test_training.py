@@ -322,7 +322,7 @@ def test_sets_are_joined_and_plants_are_laid_on_other_ground(tmp_path):
     ("model", "data", "least"),
     [
         ("leaf-spot", "coffee", 0.79),
-        ("pests", "agropest", 0.75),
+        ("pests", "agropest", 0.77),
         ("weeds", "dock", 0.64),
         ("weeds", "potato", 0.885),
     ],
