@@ -8,6 +8,7 @@ import resource
 import signal
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -164,7 +165,10 @@ def resident_mb(process):
 
 def segments(process):
     """The shared memory that it owns."""
-    names = (os.readlink(link) for link in Path(f"/proc/{process.pid}/fd").iterdir())
+    names = []
+    for link in Path(f"/proc/{process.pid}/fd").iterdir():
+        with suppress(FileNotFoundError):  # A running process may close a file meanwhile.
+            names.append(os.readlink(link))
     return [
         Path(name[:-3]) for name in names if re.fullmatch(r"/dev/shm/\w+_[0-9a-f]{16}_el", name)
     ]
