@@ -106,3 +106,9 @@ def test_an_older_reference_without_probes_still_checks(model, cells):
     older.check(cells, "A GPU")
     with pytest.raises(CasaError, match="stored reference"):
         older.check(cells + 1, "A GPU")
+
+
+def test_a_reference_without_answers_proves_nothing(model, cells):
+    emptied = model.info.reference.model_copy(update={"cells": [], "probes": []})
+    with pytest.raises(CasaError, match="holds no answers"):
+        emptied.check(cells, "A GPU")

@@ -39,8 +39,8 @@ class Reference(BaseModel, frozen=True):
     """A frame, and what some of the graph's cells gave for it at export."""
 
     frame_jpeg_base64: str
-    cell_indices: list[int] = []
-    cells: list[tuple[float, float, float, float, float]] = []
+    cell_indices: list[int]
+    cells: list[tuple[float, float, float, float, float]]
     """A namer has no boxes, and so only probes."""
     class_ids: list[int] = []
     """Each of those cells' likeliest class, where the model has several."""
@@ -60,7 +60,7 @@ class Reference(BaseModel, frozen=True):
 
     def _overall_faults(self, cells: np.ndarray) -> list[str]:
         if not self.cells:
-            return []
+            return [] if self.probes else ["it holds no answers"]
         found, stored = cells[self.cell_indices], np.array(self.cells)
         distance_error = np.abs(found[:, :4] - stored[:, :4]).mean()
         logits = np.maximum([found[:, 4], stored[:, 4]], _LEAST_COMPARED_LOGIT)

@@ -82,7 +82,8 @@ def _stored_and_run(model: onnx.ModelProto, frame: np.ndarray) -> tuple[str, np.
     """The frame as it is stored, and the cells of that and then of its dithered copies."""
     jpeg = cv2.imencode(".jpg", frame[..., ::-1], _JPEG_OPTIONS)[1]
     stored = base64.b64encode(jpeg.data).decode()
-    frame, run = Reference(frame_jpeg_base64=stored).frame(), plain_runner(model)
+    frame_only = Reference(frame_jpeg_base64=stored, cell_indices=[], cells=[])
+    frame, run = frame_only.frame(), plain_runner(model)
     dither = np.random.default_rng(0).integers(-1, 2, (_DITHERED_RUNS, *frame.shape), np.int16)
     copies = (frame + dither).clip(0, 255).astype(np.uint8)
     return stored, np.stack([run(canvas)[0][0] for canvas in (frame, *copies)])
@@ -92,7 +93,7 @@ def namer_reference_for(model: onnx.ModelProto, look: np.ndarray) -> Reference:
     stored, runs = _stored_and_run(model, look)
     columns = list(range(runs.shape[2]))
     probe = _probe("the namer's logits", runs, np.zeros(1, int), columns, _LEAST_LOGIT_LIMIT)
-    return Reference(frame_jpeg_base64=stored, probes=[probe])
+    return Reference(frame_jpeg_base64=stored, cell_indices=[], cells=[], probes=[probe])
 
 
 def reference_for(model: onnx.ModelProto, frame: np.ndarray) -> Reference:
