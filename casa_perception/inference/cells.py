@@ -8,6 +8,8 @@ import numpy as np
 
 STRIDES_PX = (4, 8, 16, 32)
 MAX_DETECTIONS = 1000
+LEAST_SCORE = 1e-6
+"""Scores keep this far from 0 and 1, so that their logits are finite."""
 
 
 @dataclass(frozen=True, eq=False)

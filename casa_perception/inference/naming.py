@@ -4,6 +4,7 @@ import numpy as np
 
 from casa_perception.inference.backend import Backend
 from casa_perception.inference.cells import (
+    LEAST_SCORE,
     cell_boxes,
     first_class_column,
     guess_count,
@@ -18,7 +19,6 @@ LOOK_SIDE_SHARE = 1.25
 MOST_LOOKS = 64
 """In one run of the network that searches. Fainter objects keep the classes that it gave them."""
 _LEAST_OBJECT_SCORE = 0.05
-_LEAST_SCORE = 1e-6
 _LEAST_LOOK_PX = 4
 
 
@@ -65,5 +65,5 @@ def rename_small_objects(
     class_ids = np.argsort(-shares, axis=1, kind="stable")[:, : guess_count(cells)]
     scores = object_scores[:, None] * np.take_along_axis(shares, class_ids, axis=1)
     ids_column = first_class_column(cells)
-    cells[chosen, 4:ids_column] = to_logits(scores.clip(_LEAST_SCORE, 1 - _LEAST_SCORE))
+    cells[chosen, 4:ids_column] = to_logits(scores.clip(LEAST_SCORE, 1 - LEAST_SCORE))
     cells[chosen, ids_column:] = class_ids

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from casa_perception.inference.cells import LEAST_SCORE
 from casa_perception.network.acg import Acg
 from casa_perception.network.backbone import Backbone
 from casa_perception.network.classifier import Classifier
@@ -18,7 +19,6 @@ from casa_perception.network.namer import Namer
 from casa_perception.network.sizes import Architecture
 from casa_perception.network.transformer import TransformerBackbone
 
-_LEAST_SCORE = 1e-6
 _MOST_GUESSES = 4
 # Up to so many cells times classes, every class costs no more time than choosing the likeliest.
 _MOST_SCORES = 32_000
@@ -159,5 +159,5 @@ class FlightGraph(nn.Module):
         shares, class_ids = (
             as_cells(classifier.on_every_level(list(maps))) for maps in zip(*likeliest, strict=True)
         )
-        scores = (logits.sigmoid() * shares).clamp(_LEAST_SCORE, 1 - _LEAST_SCORE)
+        scores = (logits.sigmoid() * shares).clamp(LEAST_SCORE, 1 - LEAST_SCORE)
         return torch.cat([boxes, (scores / (1 - scores)).log(), class_ids], dim=2)
